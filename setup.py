@@ -1,0 +1,42 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="tfhydro",
+    version="0.1.0",
+    description="The equation of state of warm dense hydrogen from a variational free energy",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["tfhydro*"]), "tfhydro.weights"],
+    package_dir={"tfhydro.weights": "weights"},
+    package_data={
+        "tfhydro": ["py.typed"],
+        "tfhydro.analysis": ["data/*.csv"],
+        "tfhydro.weights": ["*.pkl", "*.csv"],
+    },
+    install_requires=[
+        "tensorflow>=2.22,<2.23",
+        "tensorflow-probability>=0.25,<0.26",
+        # TensorFlow Probability imports these two without declaring them.
+        "tf-keras>=2.22,<2.23",
+        "setuptools",
+        "numpy>=2",
+        "scipy",
+        "pyscf",
+        "ase",
+        "filelock",
+        "matplotlib",
+        "psutil",
+        "pyyaml",
+        "rich",
+    ],
+    extras_require={
+        "gpu": ["tensorflow[and-cuda]>=2.22,<2.23"],
+        "tensorboard": ["tensorboard"],
+        "test": ["pytest", "hypothesis", "tensorboard"],
+        "lint": ["ruff", "mypy", "types-PyYAML"],
+    },
+    entry_points={"console_scripts": ["tfhydro = tfhydro.cli.main:main"]},
+)

@@ -1,0 +1,13 @@
+"""The errors and the warning that the package raises on purpose."""
+
+
+class InputError(ValueError):
+    """An option or a file cannot be used. The message names the cause; commands exit with 2."""
+
+
+class RunError(RuntimeError):
+    """A run cannot go on. The message names the cause; commands exit with 1."""
+
+
+class TfhydroWarning(UserWarning):
+    """A result may be affected by something that did not stop the run."""

@@ -1,0 +1,1 @@
+"""Orthonormal mean-field orbitals, one set per configuration of nuclei."""

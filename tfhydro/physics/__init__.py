@@ -1,0 +1,1 @@
+"""The cell and its Coulomb energies."""

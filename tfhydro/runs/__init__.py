@@ -1,0 +1,1 @@
+"""Configs, models, training, evaluation and what they store."""

@@ -1,0 +1,1 @@
+"""Direct and Markov samplers for nuclei and electrons."""

@@ -1,0 +1,33 @@
+"""Constants and conversions. The package works in hartree, bohr, kelvin and GPa."""
+
+import math
+
+from scipy import constants
+
+_VALUE = {name: entry[0] for name, entry in constants.physical_constants.items()}
+
+KB: float = _VALUE["kelvin-hartree relationship"]
+"""Boltzmann's constant in Ha/K."""
+RYDBERGS: float = 2.0
+"""Ry per Ha."""
+EV: float = _VALUE["Hartree energy in eV"]
+"""eV per Ha."""
+ANGSTROM: float = _VALUE["Bohr radius"] * 1e10
+"""Å per bohr."""
+GPA: float = _VALUE["Hartree energy"] / _VALUE["Bohr radius"] ** 3 / 1e9
+"""GPa per Ha/bohr³."""
+NUCLEAR_MASS: dict[str, float] = {
+    "H": _VALUE["proton-electron mass ratio"],
+    "D": _VALUE["deuteron-electron mass ratio"],
+}
+"""In electron masses."""
+
+
+def box_length(n: int, rs: float) -> float:
+    """Side of the cube that holds n atoms: L = rs (4πn/3)^(1/3), in bohr."""
+    return float(rs * (4 * math.pi * n / 3) ** (1 / 3))
+
+
+def thermal_wavelength(T: float, isotope: str) -> float:
+    """Nuclear de Broglie wavelength λ = √(2π / M kT), in bohr."""
+    return math.sqrt(2 * math.pi / (NUCLEAR_MASS[isotope] * KB * T))

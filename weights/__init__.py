@@ -1,0 +1,1 @@
+"""Trained models that ship with the package; index.csv describes them."""
