@@ -1,0 +1,104 @@
+"""Training logs: our data.txt, and that of the JAX program (fermiflow/Hugoniot)."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from tfhydro.analysis.files import PathLike, read_text
+from tfhydro.errors import InputError
+from tfhydro.units import KB, RYDBERGS
+
+__all__ = ["LOG_COLUMNS", "read_log"]
+
+LOG_COLUMNS = (
+    *("epoch", "f", "f_err", "e", "e_err", "k", "k_err", "vpp", "vpp_err", "vep", "vep_err"),
+    *("vee", "vee_err", "p", "p_err", "ep_cov", "sp", "sp_err", "se", "se_err", "acc_s", "acc_x"),
+)
+
+
+def read_log(run: PathLike) -> dict[str, np.ndarray]:
+    """The columns of a run's data.txt by header name: Ry/atom, GPa and kB/atom.
+
+    `run` is the folder or the file. A last line that is still being written is left out. The JAX
+    program's logs have ln(n!)/n too much in `sp`, and so in `f`; both are corrected here. They are
+    known by a config.yaml without `format_version`, or by none.
+    """
+    path = Path(run) / "data.txt" if Path(run).is_dir() else Path(run)
+    log = _columns(path)
+    config = _config(path.parent)
+    if "format_version" not in config and ("sp" in log or "f" in log):
+        n, T = _jax_system(config, path)
+        offset = math.lgamma(n + 1) / n
+        if "sp" in log:
+            log["sp"] = log["sp"] - offset
+        if "f" in log:
+            log["f"] = log["f"] + RYDBERGS * KB * T * offset
+    return log
+
+
+def _columns(path: Path) -> dict[str, np.ndarray]:
+    text = read_text(path, max_megabytes=512)
+    lines = [(i, line.split()) for i, line in enumerate(text.split("\n"), 1) if line.strip()]
+    names = " ".join(lines[0][1]).lstrip("#").split() if lines else []
+    if "epoch" not in names:
+        raise InputError(f"{path} is not a training log: its first line has no column 'epoch'")
+    rows = []
+    for number, cells in lines[1:]:
+        if cells == lines[0][1]:  # A restarted run may repeat the header.
+            continue
+        is_last = number == lines[-1][0]
+        try:
+            row = [float(cell) for cell in cells]
+            if len(row) != len(names):
+                raise ValueError(f"{len(row)} values under {len(names)} names")
+        except ValueError as error:
+            if is_last and (len(cells) < len(names) or not text.endswith("\n")):
+                break
+            raise InputError(f"{path}, line {number}: {error}") from error
+        if is_last and not text.endswith("\n") and not _is_whole(cells[-1], lines[-2][1][-1]):
+            break
+        rows.append(row)
+    log = dict(zip(names, np.array(rows).reshape(-1, len(names)).T, strict=True))
+    if not np.isfinite(log["epoch"]).all():
+        raise InputError(f"{path}: the column 'epoch' holds a value that is not a number")
+    log["epoch"] = log["epoch"].astype(np.int64)
+    return log
+
+
+def _is_whole(cell: str, above: str) -> bool:
+    """Whether a number that ends the file has as many decimals as the one above it."""
+    return len(cell.partition(".")[2]) >= len(above.partition(".")[2])
+
+
+def _config(folder: Path) -> dict[str, Any]:
+    path = folder / "config.yaml"
+    if not path.exists():
+        return {}
+    try:
+        # Every value is read as text, so that tags the JAX program's tools write do no harm.
+        config = yaml.load(read_text(path, max_megabytes=1), Loader=yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(config, dict):
+        raise InputError(f"{path} does not hold options")
+    return config
+
+
+def _jax_system(config: dict[str, Any], path: Path) -> tuple[int, float]:
+    """n and T from the JAX program's config, or from a folder named n_14_dim_3_rs_1.86_T_31250."""
+    named = dict(re.findall(r"(?:^|_)(n|T)_(\d[\d.e+]*)", path.resolve().parent.name)[::-1])
+    try:
+        n = int(config.get("num") or config.get("n") or named["n"])
+        T = float(config.get("T") or named["T"])
+        if n < 1:
+            raise ValueError(n)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"cannot tell which program wrote {path}, or its n and T: keep the run's config.yaml "
+            "beside it, or keep it in its folder named like n_14_dim_3_rs_1.86_T_31250"
+        ) from error
+    return n, T

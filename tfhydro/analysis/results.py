@@ -1,0 +1,163 @@
+"""The thermodynamic averages at one state point."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rich.table import Table
+from rich.text import Text
+
+from tfhydro.errors import InputError
+from tfhydro.units import NUCLEAR_MASS
+
+__all__ = ["Estimate", "Result"]
+
+Twist = tuple[float, float, float] | str
+"""Three components in units of 2π/L, or "average"."""
+
+QUANTITIES: dict[str, tuple[str, str]] = {
+    "F": ("Ha/atom", "free energy"),
+    "F_excess": ("Ha/atom", "F less the ideal gas of nuclei"),
+    "E": ("Ha/atom", "total energy"),
+    "K": ("Ha/atom", "kinetic energy of the electrons"),
+    "Vpp": ("Ha/atom", "nucleus-nucleus energy"),
+    "Vep": ("Ha/atom", "electron-nucleus energy"),
+    "Vee": ("Ha/atom", "electron-electron energy"),
+    "P": ("GPa", "virial pressure"),
+    "S": ("kB/atom", "entropy"),
+    "S_electrons": ("kB/atom", "entropy of the occupations"),
+}
+
+
+class Estimate(NamedTuple):
+    """A mean and its standard error. The error is NaN where it is not known."""
+
+    value: float
+    error: float
+
+    def __str__(self) -> str:
+        """The value to the second digit of its error: -0.5374 ± 0.0021."""
+        if not 0 < self.error < math.inf:
+            return f"{self.value:.7g}"
+        digits = min(max(1 - math.floor(math.log10(self.error)), 0), 10)
+        return f"{self.value:.{digits}f} ± {self.error:.{digits}f}"
+
+
+def plain(number: float) -> float | None:
+    """A number as JSON can hold it: None for NaN and infinities."""
+    return float(number) if math.isfinite(number) else None
+
+
+def _number(stored: Any) -> float:
+    return math.nan if stored is None else float(stored)
+
+
+def as_twist(twist: Any) -> Twist:
+    """The twist as a tuple of three floats, or "average". Raises ValueError for anything else."""
+    if isinstance(twist, str):
+        if twist != "average":
+            raise ValueError(f"the twist {twist!r} is neither three numbers nor 'average'")
+        return twist
+    x, y, z = (float(component) + 0.0 for component in twist)
+    return x, y, z
+
+
+def twist_text(twist: Twist) -> str:
+    """The twist as tables hold it: "0.25 0.25 0.25" or "average"."""
+    return twist if isinstance(twist, str) else " ".join(f"{t:.10g}" for t in twist)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Averages per atom, in Ha, GPa and kB, at `rs` bohr and `T` kelvin.
+
+    F, E, P and S include the ideal gas of nuclei, unless the nuclei are fixed. `cov_EP` is the
+    covariance of the means of E and P, in Ha·GPa per atom.
+    """
+
+    n: int
+    rs: float
+    T: float
+    isotope: str
+    twist: Twist
+    samples: int
+    failed_samples: int
+    F: Estimate
+    F_excess: Estimate
+    E: Estimate
+    K: Estimate
+    Vpp: Estimate
+    Vep: Estimate
+    Vee: Estimate
+    P: Estimate
+    S: Estimate
+    S_electrons: Estimate
+    cov_EP: float
+    fixed_nuclei: bool = False
+    diagnostics: dict[str, float] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON. Each estimate is {"value", "error"}, and NaN is None."""
+        estimates = {name: getattr(self, name) for name in QUANTITIES}
+        return {
+            "n": int(self.n),
+            "rs": float(self.rs),
+            "T": float(self.T),
+            "isotope": self.isotope,
+            "twist": self.twist if isinstance(self.twist, str) else list(as_twist(self.twist)),
+            "samples": int(self.samples),
+            "failed_samples": int(self.failed_samples),
+            **{k: {"value": plain(e.value), "error": plain(e.error)} for k, e in estimates.items()},
+            "cov_EP": plain(self.cov_EP),
+            "fixed_nuclei": bool(self.fixed_nuclei),
+            "diagnostics": {name: plain(value) for name, value in self.diagnostics.items()},
+        }
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "Result":
+        """The inverse of `to_dict`. Extra keys are ignored."""
+        try:
+            if data["isotope"] not in NUCLEAR_MASS:
+                raise ValueError(f"the isotope {data['isotope']!r} is neither H nor D")
+            estimates = {
+                name: Estimate(_number(data[name]["value"]), _number(data[name]["error"]))
+                for name in QUANTITIES
+            }
+            return cls(
+                n=int(data["n"]),
+                rs=float(data["rs"]),
+                T=float(data["T"]),
+                isotope=data["isotope"],
+                twist=as_twist(data["twist"]),
+                samples=int(data["samples"]),
+                failed_samples=int(data["failed_samples"]),
+                cov_EP=_number(data["cov_EP"]),
+                fixed_nuclei=bool(data.get("fixed_nuclei", False)),
+                diagnostics={k: _number(v) for k, v in data.get("diagnostics", {}).items()},
+                **estimates,
+            )
+        except KeyError as error:
+            raise InputError(f"not a result: the key {error} is missing") from error
+        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise InputError(f"not a result: {error}") from error
+
+    def table(self) -> Table:
+        """A table for `rich` to print. `console.print(result)` prints the same."""
+        nuclei = "fixed nuclei" if self.fixed_nuclei else self.isotope
+        state = f"n={self.n}, rs={self.rs:g}, T={self.T:g} K, {nuclei}"
+        notes = [f"{self.samples} samples, {self.failed_samples} failed"]
+        notes += [f"{name} {value:.3g}" for name, value in self.diagnostics.items()]
+        table = Table(
+            title=Text(f"{state}, twist {twist_text(self.twist)}"), caption=Text("; ".join(notes))
+        )
+        table.add_column("quantity")
+        table.add_column("value", justify="right", no_wrap=True)
+        table.add_column("unit")
+        table.add_column("meaning")
+        for name, (unit, meaning) in QUANTITIES.items():
+            table.add_row(name, str(getattr(self, name)), unit, meaning)
+        return table
+
+    def __rich__(self) -> Table:
+        return self.table()
