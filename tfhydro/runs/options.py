@@ -1,0 +1,161 @@
+"""How an option is declared, and how a value typed by a user becomes a checked one."""
+
+import dataclasses
+import difflib
+import math
+import numbers
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tfhydro.errors import InputError
+
+Parser = Callable[[Any], Any]
+"""Turns text or a Python value into the stored value, or raises ValueError("must be ...")."""
+
+BLOCKS = ("flow", "occupations", "wavefunction")
+"""The blocks that have weights."""
+
+
+def option(default: Any, parse: Parser, group: str, text: str) -> Any:
+    """A field of Config. Where the default is None, the program chooses the value."""
+    metadata = {"parse": parse, "group": group, "help": text}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def parse_option(field: dataclasses.Field[Any], value: Any) -> Any:
+    """The stored form of `value`. None, also as text, stands for the default."""
+    if is_none(value):
+        return field.default
+    try:
+        return field.metadata["parse"](value)
+    except ValueError as error:
+        raise InputError(f"{field.name} {error}, not {value!r:.60}") from None
+
+
+def is_none(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value in ("None", "null"))
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """'; did you mean ...?' with the nearest known name, or nothing if none is near."""
+    lowered = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower()[:100], lowered, n=1)
+    return f"; did you mean {lowered[nearest[0]]!r}?" if nearest else ""
+
+
+def _finite(value: Any) -> float:
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError("must be a finite number")
+    return number
+
+
+def real(low: float = 0.0, high: float = math.inf, *, open_low: bool = False) -> Parser:
+    def parse(value: Any) -> float:
+        number = _finite(value)
+        if number <= 0 and (low > 0 or open_low):
+            raise ValueError("must be positive")
+        if number < low:
+            raise ValueError(f"must be at least {low:g}")
+        if number > high:
+            raise ValueError(f"must be at most {high:g}")
+        return number
+
+    return parse
+
+
+positive = real(open_low=True)
+
+
+def whole(low: int, high: int = 2**31 - 1) -> Parser:
+    def parse(value: Any) -> int:
+        number = _finite(value)
+        if not number.is_integer():
+            raise ValueError("must be a whole number")
+        if number < low:
+            raise ValueError(f"must be at least {low}")
+        if number > high:
+            raise ValueError(f"must be at most {high}")
+        return int(number)
+
+    return parse
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """One of a few words, in any letter case."""
+
+    words: tuple[str, ...]
+
+    def __call__(self, value: Any) -> str:
+        for word in self.words:
+            if isinstance(value, str) and value.strip().lower() == word.lower():
+                return word
+        raise ValueError(f"must be one of {', '.join(self.words)}")
+
+
+def choice(*words: str) -> Choice:
+    return Choice(words)
+
+
+def flag(value: Any) -> bool:
+    word = str(value).lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("must be true or false")
+    return word in ("true", "yes", "on", "1")
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or not str(value):
+        raise ValueError("must be a name or a path")
+    return str(os.fspath(value))
+
+
+def _items(value: Any) -> list[Any]:
+    """A list, from a sequence, one value, or text with commas or spaces."""
+    if isinstance(value, str):
+        return value.strip("[]() ").replace(",", " ").split()
+    if isinstance(value, np.ndarray):
+        return list(value.ravel())
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def twist(value: Any) -> tuple[float, ...]:
+    items = _items(value)
+    if len(items) not in (1, 3):
+        raise ValueError("must be one number or three")
+    return tuple(_finite(item) for item in items) * (3 // len(items))
+
+
+def blocks(value: Any) -> tuple[str, ...]:
+    names = [word for item in _items(value) for word in _items(str(item))]
+    if not set(names) <= set(BLOCKS):
+        raise ValueError(f"must name blocks among {', '.join(BLOCKS)}")
+    return tuple(block for block in BLOCKS if block in names)
+
+
+def device_list(value: Any) -> int | str:
+    """A count, or names joined by commas."""
+    if isinstance(value, numbers.Number) or str(value).lstrip("-").isdigit():
+        return int(whole(1, 4096)(value))
+    return ",".join(text(item) for item in _items(value))
+
+
+def assignments(value: Any) -> str:
+    """'block=device,...', also from a mapping."""
+    if isinstance(value, Mapping):
+        return ",".join(f"{block}={device}" for block, device in value.items())
+    return text(value)
+
+
+def coordinates(value: Any) -> tuple[tuple[float, ...], ...]:
+    rows = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(rows, list | tuple) or any(len(_items(row)) != 3 for row in rows):
+        raise ValueError("must be rows of three numbers")
+    return tuple(tuple(_finite(x) for x in _items(row)) for row in rows)
