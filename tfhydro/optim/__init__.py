@@ -1,0 +1,9 @@
+"""Second-order optimisation for any TensorFlow model. See docs/optim.md."""
+
+from tfhydro.optim.exchange import Exchange
+from tfhydro.optim.flat import Flat
+from tfhydro.optim.jacobian import scores
+from tfhydro.optim.optimizers import Adam, NaturalGradient, Proposal
+from tfhydro.optim.solvers import Solver
+
+__all__ = ["Adam", "Exchange", "Flat", "NaturalGradient", "Proposal", "Solver", "scores"]

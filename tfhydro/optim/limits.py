@@ -1,0 +1,35 @@
+"""Refuse, before any work is done, what this machine cannot do."""
+
+import os
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfhydro.errors import InputError
+
+
+def check_devices(devices: Sequence[str]) -> None:
+    """Raise unless every name is a device. TensorFlow itself would silently use another."""
+    if isinstance(devices, str) or not devices:
+        raise InputError(f"devices must be a list of device names, got {devices!r}")
+    specs = [tf.DeviceSpec.from_string(d.name) for d in tf.config.list_logical_devices()]
+    available = [f"{spec.device_type}:{spec.device_index}" for spec in specs]
+    for device in devices:
+        if ":".join(device.replace("/", ":").split(":")[-2:]).upper() not in available:
+            raise InputError(f"no device {device!r}; available: {', '.join(available)}")
+
+
+def check_memory(what: str, needed: int, advice: str, limit: int | None = None) -> None:
+    """Raise if `needed` bytes exceed `limit`, which is by default the host's physical memory."""
+    if limit is None:
+        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > limit:
+        raise InputError(
+            f"{what} needs {needed / 2**30:.3g} GiB of memory, "
+            f"and the limit is {limit / 2**30:.3g} GiB; {advice}"
+        )
+
+
+def check_chunk(chunk: int | None) -> None:
+    if chunk is not None and chunk < 1:
+        raise InputError(f"chunk must be at least 1, got {chunk}")
