@@ -41,3 +41,13 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+def refuse_overwriting(out: Path, inputs: list[Path]) -> None:
+    """Raises if `out` is one of the inputs, or a file that a run keeps."""
+    if not out.is_file():
+        return
+    if any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} is also an input: choose another name")
+    if out.name in ("config.yaml", "data.txt", "result.json", "weights.pkl"):
+        raise InputError(f"--out {out} belongs to a run: choose another name")

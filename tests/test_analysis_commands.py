@@ -1,0 +1,86 @@
+import argparse
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from tfhydro import analysis
+from tfhydro.analysis import plots
+from tfhydro.analysis.samples import Samples
+from tfhydro.analysis.sources import REFERENCE_DATA
+from tfhydro.cli import eos, hugoniot, plot, structure
+from tfhydro.errors import InputError
+
+PIMC = REFERENCE_DATA / "pimc_eos.csv"
+
+
+def call(command, *arguments):
+    parser = argparse.ArgumentParser()
+    command.add_arguments(parser)
+    parser.add_argument("--json", action="store_true")
+    report = command.run(parser.parse_args(map(str, arguments)))
+    return json.loads(json.dumps(report, allow_nan=False))
+
+
+@pytest.fixture
+def snapshots(tmp_path):
+    nuclei, electrons = np.random.default_rng(0).uniform(0, 7, (2, 10, 14, 3))
+    samples = Samples(nuclei, np.zeros((10, 14), int), electrons, 7.0, np.arange(10) // 2)
+    analysis.write_samples(samples, tmp_path / "samples.npz")
+    return tmp_path / "samples.npz"
+
+
+def test_a_table_in_ev_gives_the_same_hugoniot(tmp_path, capsys):
+    call(eos, PIMC, "--unit", "eV", "--out", tmp_path / "eos.csv", "--json")
+    assert not capsys.readouterr().out
+    report = call(hugoniot, tmp_path / "eos.csv", "--E0=-15.886eV", "--out", tmp_path / "h.csv")
+    assert "4.310 ± 0.021" in capsys.readouterr().out
+    assert report["points"][2] == pytest.approx(call(hugoniot, PIMC)["points"][2])
+    saved = list(csv.DictReader((tmp_path / "h.csv").read_text().splitlines()))
+    assert {k: float(v) for k, v in saved[2].items()} == pytest.approx(report["points"][2])
+
+
+def test_refusals(tmp_path):
+    table = shutil.copy(PIMC, tmp_path / "mine.csv")
+    with pytest.raises(InputError, match="also an input"):
+        call(eos, table, "--out", table)
+    assert table.read_bytes() == PIMC.read_bytes()
+    with pytest.raises(InputError, match="add rs = "):
+        call(hugoniot, table, "--rho0", 5)
+    with pytest.raises(InputError, match="must end in"):
+        call(plot, table, "--out", tmp_path / "figure.doc")
+
+
+def test_structure(snapshots, tmp_path, capsys):
+    report = call(structure, snapshots, "--bins", 5, "--out", tmp_path / "g.csv")
+    assert "molecular fraction" in capsys.readouterr().out
+    assert report["independent_samples"] == 5
+    assert report["g"]["ep"]["g"] == list(analysis.pair_correlation(snapshots, "ep", bins=5).g)
+    assert (tmp_path / "g.csv").read_text().count("\ng,") == 25
+
+
+def test_each_kind_of_figure_is_drawn(snapshots, tmp_path):
+    run = tmp_path / r"_run $\bad$"
+    run.mkdir()
+    (run / "config.yaml").write_text("format_version: 1\n")
+    (run / "data.txt").write_text("epoch f e vpp p se\n1 -1 -1 -1 9 0\n2 -2 -1 -1 8 0\n")
+    for kind, arguments, label in (
+        ("training", [run], run.name),
+        ("structure", [snapshots], "samples"),
+        ("hugoniot", [PIMC], "Knudson 2017"),
+        ("isotherms", [PIMC, "--kind", "isotherms"], "62500 K"),
+    ):
+        assert call(plot, *arguments, "--out", tmp_path / "figure.svg")["kind"] == kind
+        assert f"<!-- {label} -->" in (tmp_path / "figure.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("rho0", [0.167, 0.171])
+def test_everything_in_a_hugoniot_figure_shares_one_initial_density(rho0):
+    curve = analysis.hugoniot(PIMC, rho0=rho0)
+    (axes,) = plots.hugoniot_figure({"mine": curve}).axes
+    mine, reference = (drawn.lines[0].get_xydata() for drawn in axes.containers[:2])
+    np.testing.assert_allclose(reference.astype(float), mine[1:].astype(float))
+    labels = [text.get_text() for text in axes.get_legend().get_texts()]
+    assert ("Knudson 2017" in labels) == (rho0 == 0.167)

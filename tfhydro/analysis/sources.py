@@ -1,0 +1,106 @@
+"""Rows of an equation of state from runs, scans, saved results and tables."""
+
+import json
+import math
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from tfhydro.analysis.files import PathLike, read_text
+from tfhydro.analysis.reading import read_table
+from tfhydro.analysis.results import Result
+from tfhydro.analysis.table import Row
+from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.units import NUCLEAR_MASS
+
+__all__: list[str] = []
+
+Source = PathLike | Result | Row
+Sources = Source | Iterable[Source]
+
+REFERENCE_DATA = Path(__file__).with_name("data")
+
+
+def is_run(folder: Path) -> bool:
+    """Whether a folder holds one run, finished or not."""
+    return any((folder / name).is_file() for name in ("result.json", "data.txt"))
+
+
+def runs_in(folder: Path) -> list[Path]:
+    """The folder itself if it is a run, or else the runs directly inside it."""
+    if is_run(folder):
+        return [folder]
+    runs = sorted(child for child in folder.glob("*/") if is_run(child))
+    if not runs:
+        raise InputError(f"{folder} is not a run and holds none: no result.json or data.txt")
+    return runs
+
+
+def _read_result(path: Path, name: Path) -> Row:
+    text = read_text(path, max_megabytes=1)
+    try:
+        row = Row.from_result(Result.from_dict(json.loads(text)), source=str(name))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from error
+    numbers = (row.rs, row.T, row.values["E"].value, row.values["P"].value)
+    if not all(map(math.isfinite, numbers)) or min(row.rs, row.T, row.n or 0) <= 0:
+        raise InputError(f"{path}: n, rs and T must be positive, and E and P finite")
+    return row
+
+
+def _read_folder(folder: Path) -> list[Row]:
+    runs = runs_in(folder)
+    finished = [run for run in runs if (run / "result.json").is_file()]
+    if not finished:
+        raise InputError(
+            f"{folder} has no result.json: finish the run, or give the saved output of "
+            "`tfhydro evaluate MODEL --json`"
+        )
+    for run in runs:
+        if run not in finished:
+            warnings.warn(f"{run} has no result.json: left out", TfhydroWarning, stacklevel=2)
+    return [_read_result(run / "result.json", run) for run in finished]
+
+
+def collect(sources: Sources, isotope: str | None = None) -> list[Row]:
+    """Every row of the sources. `isotope` is that of a density which names none."""
+    if isotope is not None and isotope not in NUCLEAR_MASS:
+        raise InputError(f"the isotope {isotope!r} is neither H nor D")
+    if isinstance(sources, str | os.PathLike | Result | Row):
+        sources = [sources]
+    rows: list[Row] = []
+    for source in sources:
+        if isinstance(source, Row):
+            rows.append(source)
+        elif isinstance(source, Result):
+            rows.append(Row.from_result(source))
+        elif (path := Path(source)).is_dir():
+            rows += _read_folder(path)
+        elif path.suffix.lower() == ".json":
+            rows.append(_read_result(path, path))
+        elif path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise InputError(f"{path} is a workbook: save the sheet as CSV")
+        else:
+            rows += read_table(path, isotope)
+    if not rows:
+        raise InputError("no runs or tables were given")
+    return rows
+
+
+def selected(rows: list[Row], select: Mapping[str, str] | None) -> list[Row]:
+    """The rows whose named columns (twist, isotope, or any of text) have the given values."""
+    for column, wanted in (select or {}).items():
+        cells = [
+            {
+                name.lower(): cell or ""
+                for name, cell in {**row.labels, "twist": row.twist, "isotope": row.isotope}.items()
+            }.get(column.lower())
+            for row in rows
+        ]
+        rows = [row for row, cell in zip(rows, cells, strict=True) if cell == wanted]
+        if not rows:
+            known = sorted({cell for cell in cells if cell})
+            found = f"it holds {', '.join(known[:10])}" if known else "no such column of text"
+            raise InputError(f"no row has {column} = {wanted!r}: {found}")
+    return rows

@@ -1,0 +1,53 @@
+"""`tfhydro eos`: a table of frozen-weight results."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from tfhydro.analysis import eos
+from tfhydro.analysis.files import refuse_overwriting
+from tfhydro.analysis.table import ENERGY_UNITS
+
+HELP = "tabulate the equation of state from runs, scans, saved results or tables"
+
+
+def _selection(text: str) -> tuple[str, str]:
+    column, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=VALUE")
+    return column.strip(), value.strip()
+
+
+def add_source_arguments(parser: argparse.ArgumentParser, sources: str) -> None:
+    """The options that `eos`, `hugoniot` and `plot` share."""
+    parser.add_argument("sources", nargs="+", type=Path, metavar="RUN_OR_TABLE", help=sources)
+    parser.add_argument("--isotope", choices=("D", "H"), help="convert every row to this isotope")
+    parser.add_argument("--n", type=float, help="keep one cell size; inf is the extrapolation")
+    parser.add_argument(
+        "--select",
+        type=_selection,
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="keep the rows with this text in a column; may be repeated",
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_source_arguments(parser, "a run, a folder of runs, saved `evaluate --json`, or a table")
+    parser.add_argument("--out", type=Path, metavar="FILE.csv", help="save every column as CSV")
+    parser.add_argument(
+        "--unit", choices=ENERGY_UNITS, default="Ha", help="of energies per atom (default: Ha)"
+    )
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    table = eos(args.sources, isotope=args.isotope, n=args.n, select=dict(args.select))
+    if args.out:
+        refuse_overwriting(args.out, args.sources)
+        table.write(args.out, args.unit)
+    if not args.json:
+        Console().print(table.table(args.unit))
+    return {"unit": args.unit, "rows": table.records(args.unit)}

@@ -1,0 +1,131 @@
+"""`tfhydro plot`: training curves, g(r), isotherms or the Hugoniot."""
+
+import argparse
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from tfhydro.analysis import eos, hugoniot, read_log, read_samples
+from tfhydro.analysis.files import refuse_overwriting
+from tfhydro.analysis.samples import SAMPLE_SUFFIXES
+from tfhydro.analysis.shock import Hugoniot
+from tfhydro.analysis.sources import collect, is_run, runs_in, selected
+from tfhydro.analysis.structure import BINS
+from tfhydro.analysis.table import ENERGY_UNITS, EosTable, Row
+from tfhydro.cli.eos import add_source_arguments
+from tfhydro.cli.hugoniot import add_start_arguments, no_points
+from tfhydro.errors import InputError, TfhydroWarning
+
+HELP = "draw training curves, g(r), isotherms or the Hugoniot"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_source_arguments(parser, "runs, folders of runs, tables, saved results or files of samples")
+    parser.add_argument("--out", type=Path, required=True, help="a .pdf, .png, .svg or .jpg file")
+    parser.add_argument(
+        "--kind",
+        choices=("training", "structure", "isotherms", "hugoniot"),
+        help="default: training for runs, structure for samples, and otherwise the Hugoniot, "
+        "or isotherms if none brackets it",
+    )
+    parser.add_argument("--label", action="append", help="a curve's name; repeat it for each")
+    parser.add_argument("--unit", choices=ENERGY_UNITS, default="Ha", help="of energies")
+    parser.add_argument("--bins", type=int, default=BINS, help=f"of g(r) (default: {BINS})")
+    parser.add_argument("--no_references", action="store_true", help="omit PIMC and experiment")
+    add_start_arguments(parser, "0.167 for D, that of the experiments")
+
+
+def _named(items: dict[str, Any], labels: list[str] | None) -> dict[str, Any]:
+    if labels and not len(labels) == len(set(labels)) == len(items):
+        raise InputError(f"give one distinct --label for each of: {'; '.join(items)}")
+    return dict(zip(labels or items, items.values(), strict=True))
+
+
+def _names(paths: list[Path]) -> dict[str, Path]:
+    """The shortest names that tell the paths apart."""
+    short = {path.resolve().name if path.is_dir() else path.stem: path for path in paths}
+    return short if len(short) == len(paths) else {str(path): path for path in paths}
+
+
+def _logs(sources: list[Path]) -> dict[str, Any]:
+    runs = [run for path in sources for run in (runs_in(path) if path.is_dir() else [path])]
+    logs = {name: read_log(run) for name, run in _names(runs).items()}
+    logs = {name: log for name, log in logs.items() if len(log["epoch"])}
+    if not logs:
+        raise InputError(f"{runs[0]} has logged no steps yet")
+    return logs
+
+
+def _tables(args: argparse.Namespace) -> dict[str, EosTable]:
+    """One curve for each table and one for all runs, and within those for each cell size."""
+    runs = [path for path in args.sources if path.is_dir() or path.suffix.lower() == ".json"]
+    files = _names([path for path in args.sources if path not in runs])
+    groups = ({"tfhydro": runs} if runs else {}) | {name: [path] for name, path in files.items()}
+    tables = {}
+    for name, paths in groups.items():
+        rows = collect(paths, args.isotope)
+        # A choice applies to the sources that have its column, so that others can be compared.
+        columns = {"twist", "isotope"} | {label.lower() for row in rows for label in row.labels}
+        rows = selected(rows, {k: v for k, v in args.select if k.lower() in columns})
+        if args.n is not None and any(row.n for row in rows):
+            rows = list(eos(rows, isotope=args.isotope, n=args.n))
+        sizes: dict[float | None, list[Row]] = defaultdict(list)
+        for row in rows:
+            sizes[row.n].append(row)
+        for n, group in sizes.items():
+            tables[name if n is None else f"{name}, n = {n:g}"] = eos(group, isotope=args.isotope)
+    return tables
+
+
+def _curves(tables: dict[str, EosTable], args: argparse.Namespace) -> dict[str, Hugoniot]:
+    from tfhydro.analysis.plots import EXPERIMENT_RHO0
+
+    rho0 = args.rho0
+    if rho0 is None and not any(row.isotope == "H" for table in tables.values() for row in table):
+        rho0 = EXPERIMENT_RHO0
+    return {k: hugoniot(table, rho0=rho0, E0=args.E0, P0=args.P0) for k, table in tables.items()}
+
+
+def _kind(sources: list[Path]) -> str | None:
+    """None for an equation of state, which has two kinds of figure."""
+    if any(path.suffix.lower() in SAMPLE_SUFFIXES for path in sources):
+        return "structure"
+    logged = [path.name == "data.txt" or (path.is_dir() and is_run(path)) for path in sources]
+    if all(logged) and all(path.is_file() or (path / "data.txt").exists() for path in sources):
+        return "training"
+    return None
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    from tfhydro.analysis import plots
+
+    plots.check_figure_path(args.out)
+    refuse_overwriting(args.out, args.sources)
+    kind = args.kind or _kind(args.sources)
+    if kind == "training":
+        shown = _named(_logs(args.sources), args.label)
+        figure = plots.training_figure(shown, args.unit)
+    elif kind == "structure":
+        sets = {name: read_samples(path) for name, path in _names(args.sources).items()}
+        shown = _named(sets, args.label)
+        figure = plots.structure_figure(shown, bins=args.bins)
+    else:
+        tables = _tables(args)
+        curves = {} if kind == "isotherms" else _curves(tables, args)
+        solved = {name: curve for name, curve in curves.items() if curve.points}
+        if kind == "hugoniot" and not solved:
+            raise no_points(next(iter(curves.values())))
+        for name, curve in curves.items():
+            for gap in curve.unbracketed:
+                warnings.warn(f"{name}: {gap}", TfhydroWarning, stacklevel=1)
+        kind = "hugoniot" if solved else "isotherms"
+        shown = _named(solved or tables, args.label)
+        if solved:
+            figure = plots.hugoniot_figure(shown, references=not args.no_references)
+        else:
+            figure = plots.isotherm_figure(shown, args.unit)
+    plots.save(figure, args.out)
+    if not args.json:
+        print(f"wrote {args.out} ({kind})")
+    return {"out": str(args.out), "kind": kind, "curves": list(shown)}

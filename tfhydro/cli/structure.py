@@ -1,0 +1,85 @@
+"""`tfhydro structure`: g(r), S(k) and the molecular fraction of saved samples."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from tfhydro.analysis import structure
+from tfhydro.analysis.files import refuse_overwriting
+from tfhydro.analysis.results import Estimate, plain
+from tfhydro.analysis.samples import read_samples
+from tfhydro.analysis.table import write_csv
+
+HELP = "pair correlations, structure factors and the molecular fraction of saved samples"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("samples", type=Path, help="a file of `tfhydro sample`: .npz or .xyz")
+    parser.add_argument("--out", type=Path, metavar="FILE.csv", help="save every curve as CSV")
+    for name, default, meaning in (
+        ("--bins", structure.BINS, "bins of g(r) out to L/2"),
+        ("--shells", structure.SHELLS, "largest integer m^2 of the wave vectors of S(k)"),
+        ("--cutoff", structure.BOND_CUTOFF, "longest bond of a molecule, in bohr"),
+    ):
+        text = f"{meaning} (default: {default})"
+        parser.add_argument(name, type=type(default), default=default, help=text)
+
+
+def _table(axis: str, function: str, curves: dict[str, Any]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, padding=0)
+    for heading in (axis, *(f"{function} {pair}" for pair in curves)):
+        table.add_column(heading, justify="right", overflow="fold")
+    for i, x in enumerate(next(iter(curves.values()))[0]):
+        cells = (f"{value[i]:.3f}±{error[i]:.3f}" for _, value, error in curves.values())
+        table.add_row(f"{x:.3f}", *cells)
+    return table
+
+
+def _plain(curves: dict[str, Any]) -> dict[str, dict[str, list[float | None]]]:
+    return {
+        pair: {name: [plain(x) for x in column] for name, column in curve._asdict().items()}
+        for pair, curve in curves.items()
+    }
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    samples = read_samples(args.samples)
+    count, n, _ = samples.nuclei.shape
+    pairs = structure.available_pairs(samples)
+    fraction: Estimate = structure.molecular_fraction(samples, cutoff=args.cutoff)
+    uniform = plain(structure.uniform_fraction(n, samples.L, args.cutoff))
+    g = {pair: structure.pair_correlation(samples, pair, bins=args.bins) for pair in pairs}
+    S = {pair: structure.structure_factor(samples, pair, shells=args.shells) for pair in pairs[:3]}
+    curves = {"g": _plain(g), "S": _plain(S)}
+    if args.out:
+        refuse_overwriting(args.out, [args.samples])
+        rows = [
+            [function, pair, *point]
+            for function, by_pair in curves.items()
+            for pair, curve in by_pair.items()
+            for point in zip(*curve.values(), strict=True)
+        ]
+        write_csv(args.out, ["function", "pair", "r_or_k", "value", "error"], rows)
+    independent = len(np.unique(samples.chain))
+    if not args.json:
+        Console().print(_table("r (bohr)", "g", g), _table("k (1/bohr)", "S", S))
+        print(f"{count} snapshots of {n} atoms in {independent} independent groups")
+        chance = "" if uniform is None else f" (uniform nuclei would give {uniform:.3f})"
+        print(f"molecular fraction within {args.cutoff:g} bohr: {fraction}{chance}")
+    return {
+        "n": n,
+        "samples": count,
+        "independent_samples": independent,
+        "molecular_fraction": {
+            "value": fraction.value,
+            "error": plain(fraction.error),
+            "cutoff": args.cutoff,
+            "uniform": uniform,
+        },
+        **curves,
+    }
