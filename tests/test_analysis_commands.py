@@ -61,6 +61,7 @@ def test_structure(snapshots, tmp_path, capsys):
     assert (tmp_path / "g.csv").read_text().count("\ng,") == 25
 
 
+@pytest.mark.filterwarnings("ignore:.*does not bracket")
 def test_each_kind_of_figure_is_drawn(snapshots, tmp_path):
     run = tmp_path / r"_run $\bad$"
     run.mkdir()
@@ -79,8 +80,9 @@ def test_each_kind_of_figure_is_drawn(snapshots, tmp_path):
 @pytest.mark.parametrize("rho0", [0.167, 0.171])
 def test_everything_in_a_hugoniot_figure_shares_one_initial_density(rho0):
     curve = analysis.hugoniot(PIMC, rho0=rho0)
-    (axes,) = plots.hugoniot_figure({"mine": curve}).axes
+    figure = plots.hugoniot_figure({"mine": curve})
+    (axes,) = figure.axes
     mine, reference = (drawn.lines[0].get_xydata() for drawn in axes.containers[:2])
     np.testing.assert_allclose(reference.astype(float), mine[1:].astype(float))
-    labels = [text.get_text() for text in axes.get_legend().get_texts()]
+    labels = [text.get_text() for text in figure.legends[0].get_texts()]
     assert ("Knudson 2017" in labels) == (rho0 == 0.167)

@@ -14,8 +14,8 @@ from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.units import GPA
 
 PIMC = eos(REFERENCE_DATA / "pimc_eos.csv")
-V0 = 19.5757123686 / 0.529177210544**3
-"""Of deuterium at 0.171 g/cm³, in bohr³, from the PIMC table's own notes."""
+V0 = 2.014101778 * 1.66053907 / 0.171 / 0.529177210544**3
+"""Of deuterium at 0.171 g/cm³, in bohr³."""
 
 
 def test_pimc_compressions():
@@ -46,7 +46,7 @@ def test_the_shock_in_an_ideal_gas(gamma, heating, P0):
     curve = hugoniot(rows, rho0=0.171, E0=P0 * V0 / GPA / (gamma - 1), P0=P0)
     (point,) = curve.points
     exact = ((gamma + 1) * point.P + (gamma - 1) * P0) / ((gamma - 1) * point.P + (gamma + 1) * P0)
-    assert point.compression == pytest.approx(exact, rel=1e-4)
+    assert point.compression == pytest.approx(exact, rel=1e-6)
     assert curve.to_dict()["points"][0]["compression_error"] is None
 
 

@@ -17,6 +17,9 @@ from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.units import KB, box_length, thermal_wavelength
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*read as GPa")
+
+
 def result(n=14, rs=2.0, T=31250.0, isotope="D", twist=(0.25,) * 3):
     """Its energy per atom is linear in 1/n."""
     values = np.random.default_rng(0).normal(size=(20, 6)) * 0.01
@@ -31,16 +34,16 @@ def read(tmp_path, text, **options):
     return eos(path, **options)
 
 
-# One row of the PIMC table. The conversions of rs are that table's own rho_H and V.
+# One row of the PIMC table. V is that table's own; densities are for 1.007825 and 2.014102 u.
 @pytest.mark.parametrize(
     "text",
     [
         "\ufeffp,t,RS,e (HA)\r\n27.4,31250,3,-0.3274\r\n,,,\r\n",
         "My EOS, 2024\n\nrs;T [K];E [Ry];P [Mbar]\n3,0;31.250;-0,6548;0,274\nSource: me\n",
         'rs,T,E_Ha,P\n3,"31,250",−0.3274(10),27.4 ± 0.17\n',
-        "# rho_H (g/cm^3)  T (K)  E (eV/atom)  P (kbar)\n 0.099869  31250  -8.90901  274\n",
+        "# rho_H (g/cm^3)  T (K)  E (eV/atom)  P (kbar)\n 0.099857  31250  -8.90901  274\n",
         "Deuterium\nDensity (kg/m³)\tTemperature / eV\tEnergy per atom (Ha)\tPressure\n"
-        "199.585\t2.692917\t-0.3274\t27.4\n",
+        "199.561\t2.692917\t-0.3274\t27.4\n",
         "V,T,E,P\nÅ³/atom,K,Ha,GPa\n16.759207,31 250,-0.3274,2.74D+01\n",
         "# Units: rs bohr, T K, P GPa, E Ry/atom\nrs,T,P,E,T_mean\n3,31250,27.4,-0.6548,5\n",
         "| rs | T | E (Ha) | P |\n|---|---|---|---|\n| 3 | 31250 | -0.3274 | 27.4 |\n",
@@ -72,6 +75,8 @@ def test_errors_take_their_columns_units(tmp_path, names):
         ("rs;T;E (Ha);P\n2;31,250;-1;50", "line 2.*'31,250'.*thousands"),
         ("rs,T,E (Ha),P\n2,1e4,-0,5,50", "line 2: 5 cells"),
         ("rs,T,E (Ha),P\n2,1e4,#REF!,50", "line 2.*'#REF!'"),
+        ("rs,T,E (Ha),P\n#DIV/0!,1e4,-0.5,50", "line 2.*'#DIV/0!'"),
+        ("rs,T,E (Ha),P\n2,10⁵,-0.5,50", "line 2.*'10⁵'"),
         ("rs,T,E (Ha),P\n-2,1e4,-0.5,50", "'rs' needs a positive"),
         ("rs,T,E (Ha),P,pressure\n2,1e4,-0.5,50,60", "same quantity"),
         ("rs,T,E (Ha),dE,P,dP,cov_EP\n2,1e4,-0.5,0.1,50,1,5", "cov_EP"),
@@ -87,9 +92,9 @@ def test_unclear_tables_are_refused_by_name(tmp_path, text, message):
 
 def test_assumptions_are_said_aloud(tmp_path):
     with pytest.warns(TfhydroWarning) as caught:
-        (row,) = read(tmp_path, "rho,T,E,P\n0.199585,31250,-0.3274,27.4\n0.3,31250,,\n")
+        (row,) = read(tmp_path, "rho,T,E,P\n0.199561,31250,-0.3274,27.4\n0.3,31250,,\n#1,2,3,4")
     said = " ".join(str(warning.message) for warning in caught)
-    assert all(words in said for words in ("Ha/atom", "deuterium", "line 3"))
+    assert all(words in said for words in ("Ha/atom", "GPa", "deuterium", "line 3", "line 4"))
     assert row.rs == pytest.approx(3, rel=2e-5)
 
 

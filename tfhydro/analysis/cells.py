@@ -3,13 +3,15 @@
 import csv
 import math
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from tfhydro.analysis.files import read_text
 from tfhydro.analysis.headings import Heading, parse_heading
-from tfhydro.errors import InputError
+from tfhydro.errors import InputError, TfhydroWarning
 
 __all__: list[str] = []
 
@@ -51,13 +53,17 @@ def has_number(cell: str) -> bool:
     return bool(re.match(r"['(]?[-+−–]?\s?[.,]?\d", cell))
 
 
+def _is_comment(line: str) -> bool:
+    """A spreadsheet's #N/A or #DIV/0! in the first column does not make a comment."""
+    return bool(re.match(r"\s*#(?!N/A|[A-Z/0]+[!?])", line))
+
+
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[Heading]]:
     """The last line before the numbers that names T, E, P and a density, and its delimiter."""
     found = None
     closest = list(_NEEDED)
     for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        is_comment = line.lstrip().startswith("#")
-        if found and not is_comment:
+        if found and not _is_comment(line):
             _, cells = next(iter(_split([line], found[1])))
             if sum(map(has_number, cells)) >= 2:
                 break
@@ -81,7 +87,11 @@ def read_sheet(path: Path) -> Sheet:
     lines = read_text(path, max_megabytes=MAX_MEGABYTES).split("\n")
     try:
         start, delimiter, headings = _find_header(lines, path)
-        body = ["" if line.lstrip().startswith("#") else line for line in lines[start + 1 :]]
+        body = ["" if _is_comment(line) else line for line in lines[start + 1 :]]
+        for number, line in enumerate(lines[start + 1 :], start + 2):
+            if _is_comment(line) and sum(map(has_number, line.split(delimiter))) >= 3:
+                message = f"{path}, line {number} starts with #: left out"
+                warnings.warn(message, TfhydroWarning, stacklevel=2)
         header = [heading.text for heading in headings]
         rows = {
             start + index + 2: cells
@@ -108,6 +118,8 @@ def is_blank(cell: str) -> bool:
 
 def _tidy(cell: str) -> str:
     """Without spaces or apostrophes between thousands, and with plain signs and exponents."""
+    if not re.search("[⁰¹²³⁴-⁹]", cell):  # Folding would turn 10⁵ into 105.
+        cell = unicodedata.normalize("NFKC", cell)
     cell = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))", "", cell.lstrip("'"))
     return re.sub(r"(?<=[\d.])[dDE](?=[-+]?\d)", "e", re.sub("[−–]", "-", cell))
 

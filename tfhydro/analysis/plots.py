@@ -133,6 +133,15 @@ def _trace(axes: Axes, steps: np.ndarray, values: np.ndarray, colour: Any) -> An
     return axes.plot(steps, values, color=colour, marker="." if len(steps) < 20 else "")[0]
 
 
+def _resolved_correlation(samples: Samples, pair: str, bins: int) -> np.ndarray:
+    """(r, g, error) without the innermost bins, where one stray pair would set the scale."""
+    curve = np.array(pair_correlation(samples, pair, bins=bins))
+    count, n, _ = samples.nuclei.shape
+    # The pairs of opposite spin that an ideal gas would put in each bin.
+    expected = count * n**2 / 4 * 4 * math.pi * curve[0] ** 2 / (2 * bins * samples.L**2)
+    return curve[:, min(int(np.sum(expected < 5)), bins // 4) :]
+
+
 def structure_figure(sets: Mapping[str, Samples], *, bins: int) -> Figure:
     """g(r) for each kind of pair and the nuclei's S(k), in bands of one standard error."""
     pairs = [p for p in PAIRS if p != "ee" and any(p in available_pairs(s) for s in sets.values())]
@@ -145,7 +154,7 @@ def structure_figure(sets: Mapping[str, Samples], *, bins: int) -> Figure:
             axes[1].errorbar(k, S, error, fmt="o-", color=colour, markersize=2.5, elinewidth=0.7)
             for pair in (pair for pair in pairs if pair in available_pairs(samples)):
                 panel = axes[{"pp": 0, "ep": 2}.get(pair, 3)]
-                r, g, error = pair_correlation(samples, pair, bins=bins)
+                r, g, error = _resolved_correlation(samples, pair, bins)
                 (line,) = panel.plot(r, g, "--" if pair == "parallel" else "-", color=colour)
                 panel.fill_between(r, g - error, g + error, color=colour, alpha=0.25, linewidth=0)
                 entries += [(line, label)] if pair == "pp" else []
@@ -158,7 +167,7 @@ def structure_figure(sets: Mapping[str, Samples], *, bins: int) -> Figure:
         if has_electrons:
             spins = (("-", "antiparallel"), ("--", "parallel"))
             keys = [(axes[3].plot([], [], dash, color="0.2")[0], PAIRS[p]) for dash, p in spins]
-            _legend(axes[3], keys, loc="lower right")
+            _legend(axes[3], keys, loc="best")
         _legend(figure, entries, loc="outside upper center", ncols=3)
     return figure
 
@@ -207,7 +216,7 @@ def _references(axes: Axes, like: Hugoniot) -> list[tuple[Any, str]]:
     # The table's coldest isotherm disagrees with its authors' published Hugoniot.
     for curve, lowest_T, label, style in (
         (pimc, 31250, "PIMC (Militzer 2021)", "s-"),
-        (md, 0, "QMC-trained MD (Tenti 2024)", "D--"),
+        (md, 0, "QMC MD (Tenti 2024)", "D--"),
     ):
         if any(lowest_T <= point.T for point in curve.points):
             look = {"fmt": style, "color": "0.15", "markerfacecolor": "white", "markersize": 3}
@@ -233,7 +242,7 @@ def hugoniot_figure(curves: Mapping[str, Hugoniot], *, references: bool = True) 
         raise InputError("the curves of one figure need one isotope and one initial state")
     first = next(iter(curves.values()))
     with _style():
-        figure, (axes,) = _panels(1, 1, 3.8)
+        figure, (axes,) = _panels(1, 1, 3.9)
         entries = []
         looks = zip(_colours(len(curves)), itertools.cycle(_MARKERS))
         for (label, curve), (colour, marker) in zip(curves.items(), looks, strict=True):
@@ -241,7 +250,9 @@ def hugoniot_figure(curves: Mapping[str, Hugoniot], *, references: bool = True) 
             entries.append((line, label))
         entries += _references(axes, first) if references else []
         _log_axis(axes)
+        highest = max((p.P for curve in curves.values() for p in curve.points), default=math.inf)
+        axes.set_ylim(top=min(axes.get_ylim()[1], max(2.5 * highest, 400)))
         start = rf"{first.isotope}$_2$, $\rho_0$ = {first.rho0:g} g/cm$^3$"
         axes.set(xlabel=rf"compression $\rho/\rho_0$  ({start})", ylabel="$P$ (GPa)")
-        _legend(axes, entries, loc="best")
+        _legend(figure, entries, loc="outside upper center", ncols=2, columnspacing=0.8)
     return figure

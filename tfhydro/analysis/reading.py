@@ -39,7 +39,7 @@ class _Reader:
         self.index: dict[tuple[str, bool], int] = {}
         self.others: list[int] = []
         self._assign_columns()
-        self.density = next(name for name in ("rs", "V", "rho") if (name, False) in self.index)
+        self.density = self._clearest_density()
         self._factors: dict[tuple[str, bool, str], tuple[float, bool]] = {}
         marks = {
             i: decimal_marks(cells[i] for cells in self.rows.values() if i < len(cells))
@@ -67,6 +67,13 @@ class _Reader:
                     f"{self.path}: the columns {earlier.text!r} and {heading.text!r} "
                     "give the same quantity: remove or rename one"
                 )
+
+    def _clearest_density(self) -> str:
+        """rs, then a volume with a unit, since a mass density depends on the isotope."""
+        names = [name for name in ("rs", "V", "rho") if (name, False) in self.index]
+        if names == ["V", "rho"] and not unit_factor("V", self._heading("V").unit):
+            return "rho"
+        return names[0]
 
     def _heading(self, name: str, is_error: bool = False) -> Heading:
         return self.headings[self.index[name, is_error]]
@@ -180,6 +187,9 @@ class _Reader:
                 problem = f"it has no unit, and {E:g} is too low for Ha/atom"
                 raise self._unit_error(column, "E", problem)
             self.assumptions[f"column {column!r} has no unit: read as Ha/atom"] = None
+        # A column of energy units marks our own tables, whose P is always in GPa.
+        if not (energy_unit or self._factor("P", False, energy_unit)[1]):
+            self.assumptions[f"column {self._heading('P').text!r} has no unit: read as GPa"] = None
 
     def _isotope_of_density(self, of_row: str | None) -> str:
         heading = self._heading("rho")

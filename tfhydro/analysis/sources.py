@@ -31,7 +31,7 @@ def runs_in(folder: Path) -> list[Path]:
     """The folder itself if it is a run, or else the runs directly inside it."""
     if is_run(folder):
         return [folder]
-    runs = sorted(child for child in folder.glob("*/") if is_run(child))
+    runs = sorted(run for run in folder.glob("*/") if is_run(run) or (run / "config.yaml").exists())
     if not runs:
         raise InputError(f"{folder} is not a run and holds none: no result.json or data.txt")
     return runs

@@ -50,6 +50,7 @@ def _names(paths: list[Path]) -> dict[str, Path]:
 
 def _logs(sources: list[Path]) -> dict[str, Any]:
     runs = [run for path in sources for run in (runs_in(path) if path.is_dir() else [path])]
+    runs = [run for run in runs if not run.is_dir() or (run / "data.txt").exists()] or runs
     logs = {name: read_log(run) for name, run in _names(runs).items()}
     logs = {name: log for name, log in logs.items() if len(log["epoch"])}
     if not logs:
@@ -84,7 +85,13 @@ def _curves(tables: dict[str, EosTable], args: argparse.Namespace) -> dict[str, 
     rho0 = args.rho0
     if rho0 is None and not any(row.isotope == "H" for table in tables.values() for row in table):
         rho0 = EXPERIMENT_RHO0
-    return {k: hugoniot(table, rho0=rho0, E0=args.E0, P0=args.P0) for k, table in tables.items()}
+    try:
+        return {k: hugoniot(rows, rho0=rho0, E0=args.E0, P0=args.P0) for k, rows in tables.items()}
+    except InputError as error:
+        if args.kind or args.rho0 is not None or args.E0 is not None:
+            raise
+        warnings.warn(f"no Hugoniot: {error}", TfhydroWarning, stacklevel=1)
+        return {}
 
 
 def _kind(sources: list[Path]) -> str | None:
