@@ -16,7 +16,6 @@ from tfhydro.analysis.thermodynamics import ideal_free_energy, summarise
 from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.units import KB, box_length, thermal_wavelength
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:.*read as GPa")
 
 
@@ -78,6 +77,7 @@ def test_errors_take_their_columns_units(tmp_path, names):
         ("rs,T,E (Ha),P\n#DIV/0!,1e4,-0.5,50", "line 2.*'#DIV/0!'"),
         ("rs,T,E (Ha),P\n2,10⁵,-0.5,50", "line 2.*'10⁵'"),
         ("rs,T,E (Ha),P\n-2,1e4,-0.5,50", "'rs' needs a positive"),
+        ("rs,T,E (Ha),P\n2,1e4,-0.5,1e300", "too large"),
         ("rs,T,E (Ha),P,pressure\n2,1e4,-0.5,50,60", "same quantity"),
         ("rs,T,E (Ha),dE,P,dP,cov_EP\n2,1e4,-0.5,0.1,50,1,5", "cov_EP"),
         ("rs,T,E (Ha)\n2,1e4,-0.5", "no column for P"),

@@ -149,7 +149,7 @@ def _number(text: str, marks: set[str]) -> float:
         text = text.replace(other, "")
     if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", text):
         raise ValueError("is not a number")
-    if not math.isfinite(number := float(text.replace(",", "."))):
+    if abs(number := float(text.replace(",", "."))) > 1e50:
         raise ValueError("is too large")
     return number
 
