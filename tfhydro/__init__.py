@@ -1,0 +1,74 @@
+"""The equation of state of warm dense hydrogen from a variational free energy.
+
+Units are hartree, bohr, kelvin and GPa. Names are imported on first use, so importing the
+package neither imports TensorFlow nor changes its state.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfhydro.analysis.results import Result
+    from tfhydro.analysis.samples import Samples
+    from tfhydro.errors import InputError, RunError, TfhydroWarning
+    from tfhydro.runs.bench import bench
+    from tfhydro.runs.callbacks import Track, Validate
+    from tfhydro.runs.config import Config
+    from tfhydro.runs.model import Model
+    from tfhydro.runs.plan import plan
+    from tfhydro.runs.scan import scan
+    from tfhydro.runs.scf import scf
+    from tfhydro.runs.state_log import StateLog, read_states
+    from tfhydro.runs.trainer import Trainer
+    from tfhydro.runs.weights import load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Config",
+    "InputError",
+    "Model",
+    "Result",
+    "RunError",
+    "Samples",
+    "StateLog",
+    "TfhydroWarning",
+    "Track",
+    "Trainer",
+    "Validate",
+    "bench",
+    "load",
+    "plan",
+    "read_states",
+    "scan",
+    "scf",
+]
+
+_HOMES = {
+    "analysis.results": ["Result"],
+    "analysis.samples": ["Samples"],
+    "errors": ["InputError", "RunError", "TfhydroWarning"],
+    "runs.bench": ["bench"],
+    "runs.callbacks": ["Track", "Validate"],
+    "runs.config": ["Config"],
+    "runs.model": ["Model"],
+    "runs.plan": ["plan"],
+    "runs.scan": ["scan"],
+    "runs.scf": ["scf"],
+    "runs.state_log": ["StateLog", "read_states"],
+    "runs.trainer": ["Trainer"],
+    "runs.weights": ["load"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("analysis", "devices", "optim", "units"):
+        return importlib.import_module(f"tfhydro.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"tfhydro.{home}"), name)
+    raise AttributeError(f"module 'tfhydro' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

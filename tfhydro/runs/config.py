@@ -46,6 +46,10 @@ class Config:
     batchsize: int = option(256, whole(2, MAX_BATCH), "run", "samples per accumulation step")
     max_minutes: float | None = option(None, positive, "run", "stop in time to end by then")
     weights: str | None = option(None, text, "run", "start from this model's weights")
+    load_flow: str | None = option(None, text, "run", "take the flow alone from this model")
+    load_van: str | None = option(None, text, "run", "take the transformer alone from this model")
+    load_wfn: str | None = option(None, text, "run", "take the backflow alone from this model")
+    restore_path: str | None = option(None, text, "run", "go on from this checkpoint or folder")
     seed: int = option(42, whole(0), "run", "seed of all random numbers")
     pretrain: int | None = option(None, whole(0), "run", "steps on the mean-field surface first")
     samples: int | None = option(None, whole(2, MAX_SAMPLES), "run", "of the final evaluation")
@@ -135,6 +139,7 @@ class Config:
     validate_samples: int = option(1024, whole(2, MAX_SAMPLES), "records", "in a validation")
     state_log: str | None = option(None, text, "records", "log weights to this folder or .tar")
     state_every: int = option(1, whole(1), "records", "steps between those weights")
+    state_mode: str = option("append", choice(*kind.MODES), "records", "if that log exists")
     track: str | None = option(None, text, "records", "append all metrics to this JSON Lines file")
     tensorboard: bool = option(False, flag, "records", "write metrics to tensorboard/ in the run")
 
@@ -183,7 +188,7 @@ class Config:
 
     def replace(self, **options: Any) -> "Config":
         """A copy with some options changed. What followed from the old values follows the new."""
-        kept = dict(self.__dict__["_given"])
+        kept = given_options(self)
         stale: list[str] = []
         if "protons" in options:
             stale += ["positions"] if kind.is_none(options["protons"]) else ["positions", "n", "rs"]
@@ -223,6 +228,22 @@ class Config:
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+
+
+def group(*titles: str) -> list[str]:
+    """The names of the options in these groups."""
+    return [name for name, field in FIELDS.items() if field.metadata["group"] in titles]
+
+
+STARTS = ("weights", "load_flow", "load_van", "load_wfn", "restore_path")
+"""Options that name where a new run's weights come from."""
+SESSION = (*group("devices"), "max_minutes", "state_mode")
+"""Options that belong to one job on one machine, and are never taken over from a file."""
+
+
+def given_options(config: Config) -> dict[str, Any]:
+    """The options that were set, as opposed to left at their defaults."""
+    return dict(config.__dict__["_given"])
 
 
 def _plain(value: Any) -> Any:

@@ -17,6 +17,8 @@ Parser = Callable[[Any], Any]
 
 BLOCKS = ("flow", "occupations", "wavefunction")
 """The blocks that have weights."""
+MODES = ("append", "write", "fail")
+"""What to do with output that exists: continue it, replace it, or refuse."""
 
 
 def option(default: Any, parse: Parser, group: str, text: str) -> Any:
@@ -117,24 +119,24 @@ def text(value: Any) -> str:
     return str(os.fspath(value))
 
 
-def _items(value: Any) -> list[Any]:
+def items(value: Any) -> list[Any]:
     """A list, from a sequence, one value, or text with commas or spaces."""
     if isinstance(value, str):
         return value.strip("[]() ").replace(",", " ").split()
     if isinstance(value, np.ndarray):
         return list(value.ravel())
-    return list(value) if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, Iterable) else [value]
 
 
 def twist(value: Any) -> tuple[float, ...]:
-    items = _items(value)
+    items = items(value)
     if len(items) not in (1, 3):
         raise ValueError("must be one number or three")
     return tuple(_finite(item) for item in items) * (3 // len(items))
 
 
 def blocks(value: Any) -> tuple[str, ...]:
-    names = [word for item in _items(value) for word in _items(str(item))]
+    names = [word for item in items(value) for word in items(str(item))]
     if not set(names) <= set(BLOCKS):
         raise ValueError(f"must name blocks among {', '.join(BLOCKS)}")
     return tuple(block for block in BLOCKS if block in names)
@@ -144,7 +146,7 @@ def device_list(value: Any) -> int | str:
     """A count, or names joined by commas."""
     if isinstance(value, numbers.Number) or str(value).lstrip("-").isdigit():
         return int(whole(1, 4096)(value))
-    return ",".join(text(item) for item in _items(value))
+    return ",".join(text(item) for item in items(value))
 
 
 def assignments(value: Any) -> str:
@@ -156,6 +158,6 @@ def assignments(value: Any) -> str:
 
 def coordinates(value: Any) -> tuple[tuple[float, ...], ...]:
     rows = value.tolist() if isinstance(value, np.ndarray) else value
-    if not isinstance(rows, list | tuple) or any(len(_items(row)) != 3 for row in rows):
+    if not isinstance(rows, list | tuple) or any(len(items(row)) != 3 for row in rows):
         raise ValueError("must be rows of three numbers")
-    return tuple(tuple(_finite(x) for x in _items(row)) for row in rows)
+    return tuple(tuple(_finite(x) for x in items(row)) for row in rows)

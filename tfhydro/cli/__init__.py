@@ -1,0 +1,1 @@
+"""The `tfhydro` command: one thin module for each subcommand."""

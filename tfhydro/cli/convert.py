@@ -1,0 +1,76 @@
+"""`tfhydro import`: convert a checkpoint of the JAX program into a weights pickle."""
+
+import argparse
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from tfhydro.cli.arguments import add_options, gather
+from tfhydro.cli.report import print_table
+from tfhydro.compat import checkpoint
+from tfhydro.errors import InputError
+from tfhydro.runs import pickles
+from tfhydro.runs.files import check_output, read_bytes, write_atomically
+from tfhydro.runs.stored import MAX_WEIGHTS_BYTES, decode, encode
+from tfhydro.runs.weights import assign_stored
+
+HELP = "convert a checkpoint of the JAX program"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", metavar="CKPT.pkl", help="epoch_NNNNNN.pkl, or its folder")
+    parser.add_argument("--out", metavar="W.pkl", help="the weights pickle to write")
+    parser.add_argument(
+        "--check", action="store_true", help="compute probabilities and energies of its walkers"
+    )
+    parser.epilog = "The other options supply what the checkpoint's folder does not record."
+    add_options(parser, checkpoint.HINTS, defaults=False)
+
+
+def _check_target(path: str) -> None:
+    """Only an earlier import's output may be replaced."""
+    check_output(path)
+    if os.path.exists(path) and os.path.getsize(path):
+        try:
+            decode(pickles.loads(read_bytes(path, MAX_WEIGHTS_BYTES), path), path)
+        except InputError:
+            raise InputError(f"{path} exists and is not our weights; give another --out") from None
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    if args.out is None and not args.check:
+        raise InputError("give --out W.pkl, --check or both")
+    options = gather(args)
+    content, path = checkpoint.read_content(Path(args.checkpoint))
+    stored = checkpoint.convert(content, path, options)
+    stored = dataclasses.replace(stored, config=stored.config.replace(**options))
+    config = stored.config
+    if stored.walkers and stored.walkers["nuclei"].shape[1] != config.n:
+        raise InputError(f"{path} has {stored.walkers['nuclei'].shape[1]} atoms, not {config.n}")
+    walkers = checkpoint.stored_samples(content, stored, path) if args.check else []
+    counts = {
+        block: sum(a.size for a in arrays.values()) for block, arrays in stored.blocks.items()
+    }
+    report: dict[str, Any] = {"n": config.n, "rs": config.rs, "T": config.T, "step": stored.step}
+    report |= {"weights": counts, "out": args.out}
+    if args.out is not None:
+        _check_target(args.out)
+        write_atomically(args.out, encode(stored))
+    if not args.json:
+        print(f"n={config.n}, rs={config.rs:g}, T={config.T:g} K, step {stored.step}")
+        print("weights: " + ", ".join(f"{block} {size}" for block, size in counts.items()))
+        if args.out is not None:
+            print(f"wrote {args.out}")
+    if args.check:
+        from tfhydro.compat.check import check
+        from tfhydro.runs.model import Model
+
+        model = Model(config.replace(precision="float64", laplacian="exact"))
+        assign_stored(model, stored, str(path))
+        values = check(model, *walkers)
+        report |= values
+        if not args.json:
+            rows = zip(*values.values(), strict=True)
+            print_table(list(values), ([float(x) for x in row] for row in rows))
+    return report

@@ -1,0 +1,41 @@
+"""`tfhydro sample`: snapshots of nuclei and electrons."""
+
+import argparse
+from typing import Any
+
+from tfhydro.analysis.samples import check_samples_path, write_samples
+from tfhydro.cli.arguments import add_model, count, same_file
+from tfhydro.cli.evaluate import frozen_model
+from tfhydro.errors import InputError
+from tfhydro.runs.files import check_output
+
+HELP = "save snapshots drawn from a model"
+
+MAX_SNAPSHOTS = 2**20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--samples", metavar="N", default="1024", help="(default: 1024)")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        required=True,
+        help=".npz for nuclei, occupations and electrons in bohr, or .xyz for the nuclei in Å",
+    )
+    add_model(parser)
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    samples = count("samples", args.samples, 1, MAX_SNAPSHOTS)
+    check_output(check_samples_path(args.out))
+    if same_file(args.out, vars(args)["option:protons"] or ""):
+        raise InputError(f"{args.out} is an input; give another --out")
+    model, seed = frozen_model(args)
+    snapshots = model.sample(samples, seed=seed)
+    if model.layout.is_chief:
+        write_samples(snapshots, args.out)
+    config = model.config
+    if not args.json:
+        print(f"wrote {len(snapshots.nuclei)} snapshots of {config.n} atoms to {args.out}")
+    state = {"n": config.n, "rs": config.rs, "T": config.T}
+    return state | {"samples": len(snapshots.nuclei), "out": args.out}

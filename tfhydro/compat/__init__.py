@@ -1,0 +1,1 @@
+"""The option names, configs and checkpoints of the JAX program (fermiflow/Hugoniot)."""

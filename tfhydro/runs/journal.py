@@ -1,0 +1,56 @@
+"""Logs with one line per step, which a resumed run cuts back to its checkpoint."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tfhydro.errors import RunError
+from tfhydro.runs.files import write_atomically
+
+
+def format_row(step: int, columns: Sequence[str], metrics: Mapping[str, float]) -> str:
+    """The step, then the metrics named by all columns but the first."""
+    return f"{step:6d}" + "".join(f" {metrics[name]:10.6f}" for name in columns[1:])
+
+
+class Journal:
+    """A table whose first column is the step, under one header line."""
+
+    def __init__(self, path: Path, columns: Sequence[str]) -> None:
+        self.path = path
+        self.columns = columns
+
+    def rows(self) -> dict[int, str]:
+        """The whole rows by step. A line that a kill or a full disk cut short is left out."""
+        text = self.path.read_text("utf-8-sig", "replace") if self.path.exists() else ""
+        return self._by_step(text.split("\n")[:-1])
+
+    def _by_step(self, lines: Iterable[str]) -> dict[int, str]:
+        cells = ((line, line.split()) for line in lines)
+        width = len(self.columns)
+        return {int(c[0]): line for line, c in cells if len(c) == width and c[0].isdecimal()}
+
+    def rewind(self, step: int, known: Iterable[str] = ()) -> None:
+        """Keep the rows up to `step`. Rows that are `known` from elsewhere fill any gaps."""
+        rows = self.rows() | self._by_step(known)
+        lines = [" ".join(self.columns), *(rows[i] for i in sorted(rows) if i <= step)]
+        write_atomically(self.path, "".join(f"{line}\n" for line in lines).encode())
+
+    def append(self, row: str) -> None:
+        append_line(self.path, row)
+
+
+def append_line(path: Path, line: str) -> None:
+    """Add a line and wait for the disk, so that no checkpoint is ever ahead of a log."""
+    try:
+        with open(path, "a", encoding="utf-8", newline="\n") as file:
+            file.write(line + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_json(path: Path, content: object) -> None:
+    write_atomically(path, (json.dumps(content, indent=1, allow_nan=False) + "\n").encode())

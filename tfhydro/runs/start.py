@@ -1,0 +1,94 @@
+"""Decide, before TensorFlow loads, where a run starts: anew, from weights, or a checkpoint."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+from tfhydro.errors import InputError
+from tfhydro.runs.config import Config, given_options, group
+from tfhydro.runs.folder import RunFolder
+from tfhydro.runs.options import BLOCKS, MODES
+from tfhydro.runs.sources import read_model
+from tfhydro.runs.stored import Stored
+from tfhydro.runs.weights import network_options, read_for, size
+
+_IDENTITY = [
+    name for name in group("system", "", "orbitals", "networks") if name not in ("protons", "Nf")
+]
+"""Options that cannot change within one run."""
+_ORIGINS = {
+    "weights": None,
+    "load_flow": ("flow",),
+    "load_van": ("occupations",),
+    "load_wfn": ("wavefunction",),
+}
+
+
+class Origin(NamedTuple):
+    source: str
+    stored: Stored
+    blocks: tuple[str, ...] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    config: Config
+    """With the network sizes that were left open taken from the weights."""
+    origins: list[Origin]
+    """Weights to load, in this order."""
+    checkpoint: Stored | None = None
+    """The step count and the state to go on from."""
+    resumed: bool = False
+    """Whether the checkpoint is the run folder's own."""
+
+
+def find_start(config: Config, folder: RunFolder | None, mode: str) -> Start:
+    """Read and check all that the run starts from. Nothing is written."""
+    if mode not in MODES:
+        raise InputError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
+    if folder is not None and folder.options() is not None:
+        if mode == "fail":
+            raise InputError(f"{folder.path} already holds a run, and the mode is 'fail'")
+        if mode == "append":
+            if (checkpoint := folder.checkpoints.latest()) is not None:
+                return _continue(config, checkpoint, str(folder.path), resumed=True)
+            if folder.data.rows() or (folder.path / "weights.pkl").exists():
+                raise InputError(
+                    f"{folder.path} holds a run but no checkpoint; start from it with --weights "
+                    "in another folder, or replace it with --mode write"
+                )
+    if config.restore_path is not None:
+        checkpoint = read_model(config.restore_path, hints=given_options(config))
+        return _continue(config, checkpoint, config.restore_path, resumed=False)
+    origins = [
+        Origin(source, read_for(config, source, blocks), blocks)
+        for name, blocks in _ORIGINS.items()
+        if (source := getattr(config, name)) is not None
+    ]
+    sizes: dict[str, Any] = {}
+    for origin in origins:
+        sizes |= network_options(origin.stored, origin.blocks or BLOCKS)
+    return Start(_with_defaults(config, sizes), origins)
+
+
+def _continue(config: Config, checkpoint: Stored, source: str, *, resumed: bool) -> Start:
+    old = checkpoint.config
+    sizes = network_options(checkpoint, BLOCKS) | {"flow_steps": old.flow_steps}
+    config = _with_defaults(config, sizes)
+    changes = [
+        "the fixed nuclei" if name == "positions" else f"{name} {was} → {now}"
+        for name in _IDENTITY
+        if (was := size(old, name)) != (now := size(config, name))
+    ]
+    if changes:
+        raise InputError(
+            f"{source} is a run of another system or model: {', '.join(changes)}. "
+            "To start a new run from it, use --weights and another --out"
+        )
+    return Start(config, [Origin(source, checkpoint, None)], checkpoint, resumed)
+
+
+def _with_defaults(config: Config, defaults: dict[str, Any]) -> Config:
+    given = given_options(config)
+    taken = {*given, *(("flow_Nf", "wfn_Nf") if "Nf" in given else ())}
+    changes = {k: v for k, v in defaults.items() if k not in taken and v != size(config, k)}
+    return Config(**given | changes) if changes else config

@@ -1,0 +1,177 @@
+"""Save a model's weights, and load stored ones into a model: all blocks or some."""
+
+import logging
+import weakref
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from tfhydro.errors import InputError
+from tfhydro.runs import options as kind
+from tfhydro.runs.config import STARTS, Config, given_options
+from tfhydro.runs.files import PathLike, check_output, write_atomically
+from tfhydro.runs.options import BLOCKS
+from tfhydro.runs.sources import read_model
+from tfhydro.runs.stored import Arrays, Stored, encode
+
+if TYPE_CHECKING:
+    from tfhydro.devices import Layout
+    from tfhydro.runs.model import Model
+
+log = logging.getLogger("tfhydro")
+
+SIZES = {
+    "flow": ("flow_depth", "flow_h1size", "flow_h2size", "flow_Nf"),
+    "occupations": ("nlayers", "modelsize", "nheads", "nhidden"),
+    "wavefunction": ("wfn_depth", "wfn_h1size", "wfn_h2size", "wfn_Nf"),
+}
+"""With the ansatz, these options fix what a block's arrays mean."""
+_LEVELS = ("n", "orbital", "basis", "Emax", "nk")
+
+trained: "weakref.WeakKeyDictionary[Model, set[str]]" = weakref.WeakKeyDictionary()
+"""The blocks of each model that no longer hold their initial weights."""
+
+
+def load(
+    source: PathLike,
+    *,
+    step: int | str | None = None,
+    layout: "Layout | None" = None,
+    **options: Any,
+) -> "Model":
+    """The model in a run folder, weights pickle, JAX checkpoint or shipped file.
+
+    `step` is a kept checkpoint's number, or "best". `options` change its config, such as T.
+    """
+    for name in options.keys() & STARTS:
+        raise InputError(f"{name} is an option of training; load() takes its weights from {source}")
+    stored = read_model(source, step=step, hints=options)
+    config = stored.config.replace(**_pinned_steps(stored) | options)
+
+    from tfhydro.runs.model import Model
+
+    model = Model(config, layout=layout)
+    assign_stored(model, stored, str(source))
+    return model
+
+
+def save_model(model: "Model", path: PathLike) -> None:
+    """Write a weights pickle, atomically."""
+    check_output(path)
+    write_atomically(path, encode(Stored(model.config, model.arrays())))
+
+
+def load_into(
+    model: "Model", source: PathLike, blocks: str | Iterable[str] | None = None
+) -> dict[str, Any]:
+    """Load the named blocks, or all that fit. Returns {"loaded": [...], "skipped": {block: why}}."""
+    try:
+        names = blocks if blocks is None or isinstance(blocks, str) else list(blocks)
+        wanted = None if names is None else kind.blocks(names)
+    except ValueError as error:
+        raise InputError(f"blocks {error}, not {blocks!r}") from None
+    return assign_stored(model, read_for(model.config, source, wanted), str(source), wanted)
+
+
+def read_for(config: Config, source: PathLike, blocks: tuple[str, ...] | None = None) -> Stored:
+    """Read weights that are meant for `config`, which fills in what an old file leaves out."""
+    hints = {"n": config.n, "rs": config.rs, "T": config.T} | given_options(config)
+    return read_model(source, hints=hints, flow_only=blocks == ("flow",))
+
+
+def assign_stored(
+    model: "Model", stored: Stored, source: str, blocks: tuple[str, ...] | None = None
+) -> dict[str, Any]:
+    """Check every array, then assign: after a refusal the model is as it was."""
+    current = model.arrays()
+    skipped = {}
+    for block in BLOCKS:
+        if blocks is not None and block not in blocks:
+            skipped[block] = "not asked for"
+        elif why := _obstacle(block, stored, model.config, current[block]):
+            if blocks is not None:
+                raise InputError(f"cannot load {block} from {source}: {why}")
+            skipped[block] = why
+        else:
+            _check_shapes(block, stored, current[block], source)
+    loaded = [block for block in BLOCKS if block not in skipped]
+    reasons = "; ".join(f"{block} ({why})" for block, why in skipped.items())
+    if not loaded:
+        raise InputError(f"nothing in {source} fits this model: {reasons}")
+    for block in loaded:
+        model.assign(block, current[block] | stored.blocks[block])
+    trained.setdefault(model, set()).update(loaded)
+
+    old = stored.config
+    log.info(f"loaded {', '.join(loaded)} from {source} (n={old.n}, rs={old.rs:g}, T={old.T:g})")
+    if "flow" in loaded and (count := _steps(stored.blocks["flow"])) < _steps(current["flow"]):
+        log.info(f"the flow's steps after the first {count} are not in the file, and are unchanged")
+    if expected := [block for block in skipped if current[block] or stored.blocks.get(block)]:
+        level = logging.WARNING if blocks is None else logging.INFO
+        log.log(level, "not loaded: " + "; ".join(f"{b} ({skipped[b]})" for b in expected))
+    return {"loaded": loaded, "skipped": skipped}
+
+
+def network_options(stored: Stored, blocks: Iterable[str]) -> dict[str, Any]:
+    """The options that a model needs for these stored blocks to fit it."""
+    old = stored.config
+    options: dict[str, Any] = {"ansatz": old.ansatz}
+    for block in blocks:
+        if not stored.blocks.get(block):
+            continue
+        options |= {name: size(old, name) for name in SIZES[block]}
+        if block == "flow":
+            options |= _pinned_steps(stored)
+        if block == "occupations" and old.ansatz == "classic":
+            options |= {name: getattr(old, name) for name in (*_LEVELS[1:], "level_order", "grid")}
+    return options
+
+
+def size(config: Config, name: str) -> Any:
+    """An option's value, with a network's own Nf falling back to the common one."""
+    return getattr(config, name) or config.Nf if name.endswith("_Nf") else getattr(config, name)
+
+
+def _pinned_steps(stored: Stored) -> dict[str, int]:
+    """Our choice of flow_steps depends on the state point, and must not drop a trained step."""
+    count = _steps(stored.blocks.get("flow", {}))
+    return {"flow_steps": count} if count > 1 and stored.config.flow_steps is None else {}
+
+
+def _steps(flow: Arrays) -> int:
+    return len({name.partition("/")[0] for name in flow})
+
+
+def _obstacle(block: str, stored: Stored, config: Config, current: Arrays) -> str:
+    """Why a sound file's block is not for this model, or nothing."""
+    arrays = stored.blocks.get(block)
+    if not current:
+        return "the nuclei are fixed"
+    if not arrays:
+        return "not in the file"
+    names = ["ansatz", *SIZES[block]]
+    if block == "occupations" and config.ansatz == "classic":
+        names.append("level_order")
+        if any(k in current and current[k].shape != v.shape for k, v in arrays.items()):
+            names += _LEVELS  # The classic transformer has one output for each level.
+    for name in names:
+        if (old := size(stored.config, name)) != (new := size(config, name)):
+            return f"{name} is {old} in the file and {new} here"
+    if block == "flow" and _steps(current) < _steps(arrays) == (
+        stored.config.flow_steps or _steps(arrays)
+    ):
+        return f"flow_steps is {_steps(arrays)} in the file and {_steps(current)} here"
+    return ""
+
+
+def _check_shapes(block: str, stored: Stored, current: Arrays, source: str) -> None:
+    arrays = stored.blocks[block]
+    if block == "flow":
+        steps = {f"step{i}" for i in range(stored.config.flow_steps or _steps(arrays))}
+        current = {k: v for k, v in current.items() if k.partition("/")[0] in steps}
+    for name in sorted(arrays.keys() | current.keys()):
+        if name not in arrays:
+            raise InputError(f"{source}: {block} {name} is missing")
+        if name not in current:
+            raise InputError(f"{source}: {block} {name} is not a weight of this network")
+        if (shape := arrays[name].shape) != (needed := current[name].shape):
+            raise InputError(f"{source}: {block} {name} has the shape {shape}, not {needed}")
