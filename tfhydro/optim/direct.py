@@ -2,7 +2,13 @@
 
 import math
 
+import numpy as np
 import tensorflow as tf
+
+
+def precision(dtype: tf.DType) -> float:
+    """The spacing of a floating-point type's numbers at 1."""
+    return float(np.finfo(dtype.as_numpy_dtype).eps)
 
 
 def rounding_floor(matrix: tf.Tensor, eps: float) -> tf.Tensor:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 
-import numpy as np
 import tensorflow as tf
 
 from tfhydro.errors import InputError
+from tfhydro.optim.direct import precision
 from tfhydro.optim.exchange import Exchange
 from tfhydro.optim.flat import Flat
 
@@ -56,7 +55,7 @@ class ScoreMatrix:
         """`like` has the scores' type and their leading axes, [local samples, C, ...]."""
         self.size, self.center, self.exchange = size, center, exchange
         self.dtype, self.channels = like.dtype, like.shape[1]
-        self.eps = float(np.finfo(like.dtype.as_numpy_dtype).eps)
+        self.eps = precision(like.dtype)
         self._local_rows = tf.shape(like)[0] * self.channels
         self.rows = self._local_rows * exchange.size
         self.samples = tf.cast(tf.shape(like)[0] * exchange.size, tf.float64)
@@ -127,7 +126,7 @@ class StoredScores(ScoreMatrix):
 
     def fisher(self, device: str | None = None) -> tf.Tensor:
         """OᵀO, [P, P] float64, multiplied on `device`."""
-        centred = self._centred
+        centred = self._centred()
         with placed(device):
             local = tf.matmul(centred, centred, transpose_a=True)
         total = self.exchange.sum(local)
@@ -135,14 +134,13 @@ class StoredScores(ScoreMatrix):
             return tf.cast(total, tf.float64) / self.samples
 
     def diagonal(self) -> tf.Tensor:
-        local = tf.cast(tf.reduce_sum(tf.square(self._centred), 0), tf.float64)
+        local = tf.cast(tf.reduce_sum(tf.square(self._centred()), 0), tf.float64)
         return self.exchange.sum(local) / self.samples
 
     def is_tall(self) -> bool:
         """Whether O is known to have more rows than columns."""
         return bool((self._raw.shape[0] or 0) * self.channels * self.exchange.size > self.size)
 
-    @cached_property
     def _centred(self) -> tf.Tensor:
         if not self.center:
             return self._stacked
@@ -175,8 +173,7 @@ class ImplicitScores(ScoreMatrix):
         self.shape = values.shape
         like = values[:, None] if values.shape.rank == 1 else values
         super().__init__(like, flat.size, center, exchange)
-        self.eps = max(self.eps, *(np.finfo(v.dtype.as_numpy_dtype).eps for v in flat.variables))
-        self.eps = float(self.eps)
+        self.eps = max(self.eps, *(precision(v.dtype) for v in flat.variables))
         self._cotangent = tf.zeros_like(self._values)
         with tf.GradientTape(persistent=True, watch_accessed_variables=False) as self._backward:
             self._backward.watch(self._cotangent)

@@ -224,7 +224,7 @@ class NaturalGradient(Optimizer):
 class Adam(Optimizer):
     """Adam (arXiv:1412.6980) on the gradient Oᵀr, with `NaturalGradient`'s interface.
 
-    Its `norm` is δᵀSδ, and its `damping`, `residual` and `iterations` are zero.
+    Its `norm` is δᵀδ, and its `damping`, `residual` and `iterations` are zero.
     """
 
     _DECAYS, _EPSILON = (0.9, 0.999), 1e-8
@@ -242,5 +242,5 @@ class Adam(Optimizer):
         square = second * self.state["square"] + (1 - second) * gradient**2
         spread = tf.sqrt(square / (1 - second**count)) + self._EPSILON
         delta = mean / (1 - first**count) / spread
-        image, zero = matrix.times(delta), as_float64(0.0)
-        return Solution(delta, dot(image, image), zero, zero), {"mean": mean, "square": square}
+        zero = as_float64(0.0)
+        return Solution(delta, dot(delta, delta), zero, zero), {"mean": mean, "square": square}
