@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import small
+import tensorflow as tf
+
+
+@pytest.fixture(scope="module", params=["cusp", "classic"])
+def flow(request):
+    return small.model(
+        ansatz=request.param, mc_alg="direct", flow_steps=2, precision="float64"
+    ).flow
+
+
+def log_p(flow, flat, nuclei):
+    source = tf.constant(nuclei)
+    if not flow.layer.classic:
+        source, solved = flow.pull(flat, source)
+        assert solved.numpy().all()
+    return flow.density(flat, source, True)
+
+
+@pytest.fixture(scope="module")
+def points(flow):
+    """A configuration, stepped both ways along each axis."""
+    centre = np.random.default_rng(0).random((4, 3)) * flow.layer.L
+    steps = 1e-4 * np.eye(12).reshape(12, 4, 3)
+    return np.concatenate([centre + steps, centre - steps, centre[None]])
+
+
+def test_density_is_the_determinant_of_the_map(flow, points):
+    image = flow.push(flow.flat(), tf.constant(points)).numpy().reshape(25, 12)
+    log_det = np.linalg.slogdet((image[:12] - image[12:24]) / 2e-4)[1]
+    expected = (1 if flow.layer.classic else -1) * log_det - 12 * np.log(flow.layer.L)
+    found = flow.density(flow.flat(), tf.constant(points), True)
+    assert abs(log_det) > 0.01 and not found.folded.numpy().any()
+    assert float(found.log_p[-1]) == pytest.approx(expected, abs=1e-6)
+
+
+def test_gradient_and_scores_at_fixed_nuclei(flow, points):
+    found = log_p(flow, flow.flat(), points)
+    slope = (found.log_p[:12] - found.log_p[12:24]) / 2e-4
+    np.testing.assert_allclose(found.gradient[-1].numpy().ravel(), slope, atol=1e-5)
+    step = 1e-5 * np.random.default_rng(1).normal(size=flow.size)
+    up, down = (log_p(flow, flow.flat() + sign * step, points).log_p for sign in (1, -1))
+    np.testing.assert_allclose(found.scores.numpy() @ step, (up - down) / 2, rtol=1e-4)
+
+
+def test_density_ignores_order_translation_and_images(flow, points):
+    rng = np.random.default_rng(2)
+    moved = np.stack([rng.permutation(s) + rng.normal(size=3) for s in points])
+    moved += flow.layer.L * rng.integers(-2, 3, size=moved.shape)
+    before, after = (log_p(flow, flow.flat(), s).log_p for s in (points, moved))
+    np.testing.assert_allclose(after, before, atol=1e-8)
+
+
+def test_a_fold_is_seen(flow):
+    u = np.random.default_rng(3).random((25, 4, 3)) * flow.layer.L
+    assert flow.density(30 * flow.flat(), tf.constant(u), True).folded.numpy().any()

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from tfhydro.numerics.linalg import eigh, invert
+from tfhydro.numerics.noise import fold, uniform
+from tfhydro.numerics.trig import sin_turns
+
+
+@given(st.integers(1, 7), st.booleans(), st.integers(0, 10**6))
+def test_inverse_and_determinant_match_numpy(size, is_complex, seed):
+    rng = np.random.default_rng(seed)
+    a = rng.normal(size=(3, size, size))
+    a = a + 1j * rng.normal(size=a.shape) if is_complex else a
+    if size > 1:
+        a[0, 0, 0] = 0  # needs pivoting
+    found, (sign, log_det) = invert(tf.constant(a)), np.linalg.slogdet(a)
+    np.testing.assert_allclose(found.matrix, np.linalg.inv(a), rtol=1e-8, atol=1e-10)
+    np.testing.assert_allclose(found.log_det, log_det, atol=1e-10)
+    np.testing.assert_allclose(found.sign, sign, atol=1e-10)
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_eigenvectors_are_orthonormal_on_both_routes(batch):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=(batch, 20, 20)) + 1j * rng.normal(size=(batch, 20, 20))
+    a = a + a.conj().swapaxes(1, 2)
+    values, vectors = (x.numpy() for x in eigh(tf.constant(a)))
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(a), atol=1e-6)
+    assert np.abs(vectors.conj().swapaxes(1, 2) @ vectors - np.eye(20)).max() < 1e-13
+
+
+def test_float32_sine_and_its_gradient():
+    t = tf.constant(np.linspace(-3, 3, 4001), tf.float32)
+    with tf.GradientTape() as tape:
+        tape.watch(t)
+        y = sin_turns(t)
+    angle = 2 * np.pi * t.numpy().astype(float)
+    np.testing.assert_allclose(y, np.sin(angle), atol=5e-7)
+    np.testing.assert_allclose(tape.gradient(y, t), 2 * np.pi * np.cos(angle), atol=1e-5)
+
+
+def test_noise_is_uniform_uncorrelated_and_the_same_when_compiled():
+    keys = fold(tf.constant(7, tf.int64), tf.range(20000))
+    u = uniform(keys, [4]).numpy()
+    assert 0.001 < stats.kstest(u.ravel(), "uniform").pvalue < 0.999
+    neighbours = np.concatenate([u[1:], u[:-1]], axis=1)
+    assert np.abs(np.corrcoef(neighbours.T) - np.eye(8)).max() < 4 / np.sqrt(len(u))
+    compiled = tf.function(lambda k: uniform(k, [4]), jit_compile=True)
+    np.testing.assert_array_equal(compiled(keys[5:9]), u[5:9])

@@ -1,0 +1,69 @@
+"""Settings that TensorFlow takes only before it starts, and the devices it then has."""
+
+import contextlib
+import subprocess
+
+import psutil
+import tensorflow as tf
+
+from tfhydro.errors import InputError
+
+
+def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = None) -> None:
+    """Call before TensorFlow computes anything.
+
+    `virtual_cpus` splits the CPU into that many devices and hides the GPUs. With `memory_growth`
+    a GPU's memory is taken as it is needed, and not all at once.
+    """
+    try:
+        if virtual_cpus is not None:
+            if virtual_cpus < 1:
+                raise InputError(f"virtual_cpus must be at least 1, not {virtual_cpus}")
+            tf.config.set_visible_devices([], "GPU")
+            parts = [tf.config.LogicalDeviceConfiguration()] * virtual_cpus
+            cpu = tf.config.list_physical_devices("CPU")[0]
+            tf.config.set_logical_device_configuration(cpu, parts)
+        if memory_growth is not None:
+            for gpu in tf.config.list_physical_devices("GPU"):
+                tf.config.experimental.set_memory_growth(gpu, memory_growth)
+    except RuntimeError as error:
+        raise InputError(
+            "devices can be configured only before TensorFlow starts; "
+            "call tfhydro.devices.configure first"
+        ) from error
+
+
+def prepare_gpus() -> None:
+    """Full float32 products in place of TF32's 10 bits, and memory growth unless it was set."""
+    for gpu in tf.config.get_visible_devices("GPU"):
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        if tf.config.experimental.get_memory_growth(gpu) is None:
+            with contextlib.suppress(RuntimeError, ValueError):  # started, or split by the user
+                tf.config.experimental.set_memory_growth(gpu, True)
+
+
+def short_name(device: str) -> str:
+    """ "GPU:1" for any spelling of that device, or the text itself if it is not one."""
+    try:
+        spec = tf.DeviceSpec.from_string(device.strip())
+    except ValueError:
+        return device
+    return f"{spec.device_type.upper()}:{spec.device_index or 0}" if spec.device_type else device
+
+
+def available() -> list[str]:
+    """This process's devices, GPUs first."""
+    names = {short_name(device.name): None for device in tf.config.list_logical_devices()}
+    return sorted(names, key=lambda name: not name.startswith("GPU"))
+
+
+def capacity(device: str) -> int | None:
+    """The bytes of memory behind a device, where that can be found out."""
+    if device.startswith("CPU"):
+        return int(psutil.virtual_memory().total)
+    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    try:
+        # Its numbering need not be TensorFlow's, so take the smallest card.
+        return min(map(int, subprocess.check_output(query, timeout=10).split())) * 2**20
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None

@@ -1,0 +1,63 @@
+"""The product Φ of the two spins' Slater determinants, and its derivatives."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfhydro.numerics.linalg import invert
+from tfhydro.orbitals.functions import CellBasis
+
+
+class Determinant(NamedTuple):
+    """What defines Φ for each sample."""
+
+    nuclei: tf.Tensor
+    """[B, n, 3]."""
+    twist: tf.Tensor
+    """[B, 3], in units of 2π/L."""
+    coefficients: tf.Tensor
+    """The occupied orbitals of each spin, [B, 2, basis size, n/2]."""
+
+    def by_spin(self) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The same fields with the spins as samples of their own, [2B, ...]."""
+        coefficients = tf.reshape(self.coefficients, [-1, *self.coefficients.shape[2:]])
+        return tf.repeat(self.nuclei, 2, axis=0), tf.repeat(self.twist, 2, axis=0), coefficients
+
+
+class Slater:
+    """ln Φ at z [B, n, 3], up spins first, with as many `derivatives` as will be asked for."""
+
+    def __init__(
+        self, basis: CellBasis, state: Determinant, z: tf.Tensor, derivatives: int
+    ) -> None:
+        self._batch, half = z.shape[0], z.shape[1] // 2
+        self._orbitals = basis.orbitals(tf.reshape(z, [-1, half, 3]), *state.by_spin(), derivatives)
+        inverse = invert(self._orbitals[:, 0])
+        self._inverse = inverse.matrix
+        self.log_abs = tf.reduce_sum(tf.reshape(inverse.log_det, [-1, 2]), axis=1)
+        self.phase = tf.reduce_prod(tf.reshape(inverse.sign, [-1, 2]), axis=1)
+
+    def _own(self, rows: slice) -> tf.Tensor:
+        """(∂Φ)/Φ for derivatives that act on one electron, [2B, n/2, derivative]."""
+        transposed = tf.linalg.matrix_transpose(self._inverse)[:, None]
+        return tf.linalg.matrix_transpose(tf.reduce_sum(self._orbitals[:, rows] * transposed, -1))
+
+    def gradient(self) -> tf.Tensor:
+        """∇ ln Φ, [B, 3n]."""
+        return tf.reshape(self._own(slice(1, 4)), [self._batch, -1])
+
+    def curvature(self, jacobian: tf.Tensor) -> tf.Tensor:
+        """tr(H JJᵀ) [B], with H the Hessian of ln Φ and one row of J per coordinate of x."""
+        half = self._inverse.shape[-1]
+        columns = tf.stack(tf.split(jacobian, 2, axis=2), axis=1)
+        metric = tf.reshape(tf.matmul(columns, columns, transpose_a=True), [-1, half, 3, half, 3])
+        mixed = self._orbitals[:, 1:4] @ self._inverse[:, None]  # [a, i, j]
+        exchange = (
+            tf.transpose(mixed, [0, 2, 1, 3])[..., None]
+            * tf.transpose(mixed, [0, 3, 2, 1])[:, :, None]
+        )
+        own = tf.reshape(self._own(slice(4, 13)), [-1, half, 3, 1, 3])
+        hessian = own * np.eye(half)[:, None, :, None] - exchange
+        terms = hessian * tf.cast(metric, hessian.dtype)
+        return tf.reduce_sum(tf.reshape(terms, [self._batch, -1]), axis=1)

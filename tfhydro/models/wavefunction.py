@@ -1,0 +1,68 @@
+"""The backflow wavefunction Ψ(x) = Φ(z) |det J|^½, with z = f(x; s) and J = ∂z/∂x."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfhydro.devices.batching import compiled
+from tfhydro.models.equivariant import Equivariant
+from tfhydro.models.inversion import jacobian, solve
+from tfhydro.models.network import Network
+from tfhydro.models.pairs import HEAD_RANGES, Dual
+from tfhydro.models.slater import Determinant, Slater
+from tfhydro.numerics.linalg import invert
+from tfhydro.orbitals.functions import CellBasis
+
+
+class Amplitude(NamedTuple):
+    """ln |Ψ| and Ψ/|Ψ|, [B], without 1/√n!, and ∇ ln |Ψ|, [B, n, 3]."""
+
+    log_abs: tf.Tensor
+    phase: tf.Tensor
+    gradient: tf.Tensor
+
+
+def cusp_strengths() -> np.ndarray:
+    """The radial head that puts Kato's cusps into det J: nucleus, opposite spin, same spin."""
+    strengths = np.zeros((3, len(HEAD_RANGES)))
+    short, long = HEAD_RANGES[0], HEAD_RANGES[2]
+    strengths[0, 0] = -short / (2 - short)
+    strengths[1:, 2] = long / (8 + 2 * long), long / (24 + 2 * long)
+    return strengths
+
+
+class Wavefunction(Network):
+    """Because f is a bijection, orthonormal determinants stay orthonormal."""
+
+    def __init__(
+        self, backflow: Equivariant, basis: CellBasis, rng: np.random.Generator, precision: tf.DType
+    ) -> None:
+        arrays = backflow.initial(rng)
+        if not backflow.classic:
+            arrays["radial"] = cusp_strengths() / backflow.radial_gain
+        super().__init__(arrays, precision)
+        self.backflow, self.basis = backflow, basis
+
+    @compiled
+    def electrons(self, flat: tf.Tensor, nuclei: tf.Tensor, z: tf.Tensor) -> tuple:
+        """x with f(x; s) = z, [B, n, 3], and whether it was found."""
+        w = self.unpack(flat)
+
+        def displace(x: tf.Tensor, tangents: bool) -> Dual:
+            return self.backflow.displace(w, tf.concat([nuclei, x], axis=1), tangents)
+
+        return solve(displace, z, self.precision)
+
+    def amplitude(self, flat: tf.Tensor, state: Determinant, x: tf.Tensor) -> Amplitude:
+        """Ψ at x [B, n, 3]. Inside a kernel, the parts that are not used cost nothing."""
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            moved = self.backflow.displace(self.unpack(flat), tf.concat([state.nuclei, x], 1), True)
+        z = x + tf.reshape(tf.cast(moved.value, tf.float64), x.shape)
+        slater, inverse = Slater(self.basis, state, z, 1), invert(jacobian(moved))
+        g = tf.math.real(slater.gradient())
+        seeds = [g, 0.5 * tf.linalg.matrix_transpose(inverse.matrix)]
+        indirect = tape.gradient(list(moved), x, [tf.cast(s, self.precision) for s in seeds])
+        gradient = indirect + tf.reshape(g, x.shape)
+        return Amplitude(slater.log_abs + 0.5 * inverse.log_det, slater.phase, gradient)

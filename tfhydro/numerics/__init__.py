@@ -1,0 +1,1 @@
+"""Small batched routines that compile well under XLA. They know no physics."""

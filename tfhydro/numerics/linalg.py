@@ -1,0 +1,67 @@
+"""Matrix inverses and eigenvectors over a batch."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class Inverse(NamedTuple):
+    """A⁻¹, ln |det A| and det A / |det A|."""
+
+    matrix: tf.Tensor
+    log_det: tf.Tensor
+    sign: tf.Tensor
+
+
+def invert(matrices: tf.Tensor) -> Inverse:
+    """Gauss-Jordan elimination with partial pivoting of real or complex [B, N, N] matrices.
+
+    It runs over the whole batch at once and compiles, which TensorFlow's own LU does not.
+    """
+    batch, size, dtype = matrices.shape[0], matrices.shape[-1], matrices.dtype
+    index = tf.range(size)
+
+    def eliminate(k: tf.Tensor, a: tf.Tensor, place: tf.Tensor, pivots: tf.Tensor) -> tuple:
+        row = tf.gather(a, k, axis=1)
+        free = place < 0
+        magnitude = tf.abs(tf.math.real(row)) + tf.abs(tf.math.imag(row))
+        best = tf.argmax(tf.where(free, magnitude, -1), axis=1, output_type=tf.int32)
+        in_column, in_row = index == best[:, None], index == k
+        column = tf.gather(a, best, axis=2, batch_dims=1)
+        pivot = tf.gather(row, best, axis=1, batch_dims=1)[:, None]
+        row = (tf.where(in_column, tf.ones([], dtype), row) / pivot)[:, None, :]
+        a = tf.where(in_column[:, None, :], tf.zeros([], dtype), a) - column[:, :, None] * row
+        a = tf.where(in_row[:, None], row, a)
+        return k + 1, a, tf.where(in_column, k, place), tf.where(in_row, pivot, pivots)
+
+    start = (0, matrices, tf.fill([batch, size], -1), tf.ones([batch, size], dtype))
+    _, a, place, pivots = tf.while_loop(lambda k, *_: k < size, eliminate, start)
+    # Column j held the pivot of row place[j].
+    order = tf.argmax(tf.cast(place[:, None, :] == index[:, None], tf.int32), axis=2)
+    inverse = tf.gather(tf.gather(a, place, axis=1, batch_dims=1), order, axis=2, batch_dims=1)
+    crossed = (place[:, :, None] > place[:, None, :]) & (index[:, None] < index)
+    parity = 1 - 2 * (tf.reduce_sum(tf.cast(crossed, tf.int32), axis=[1, 2]) % 2)
+    moduli = tf.abs(pivots)
+    sign = tf.reduce_prod(pivots / tf.cast(moduli, dtype), axis=1) * tf.cast(parity, dtype)
+    return Inverse(inverse, tf.reduce_sum(tf.math.log(moduli), axis=1), sign)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _batched_eigh(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    values, vectors = tf.linalg.eigh(matrices)
+    for _ in range(2):  # Newton-Schulz steps square the departure from orthonormality.
+        vectors = 1.5 * vectors - 0.5 * vectors @ tf.matmul(vectors, vectors, adjoint_a=True)
+    return values, vectors
+
+
+def eigh(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Real ascending eigenvalues [B, N] and orthonormal eigenvectors. Call it between kernels.
+
+    The native op takes one matrix at a time, which is fastest for the chunks of one that a CPU
+    uses. Larger chunks take XLA's batched Jacobi method, made orthonormal again.
+    """
+    # The native op raises on a NaN. Such a sample is caught later, by its other values.
+    finite = tf.math.is_finite(tf.math.real(matrices))
+    matrices = tf.where(finite, matrices, tf.zeros([], matrices.dtype))
+    values, vectors = (tf.linalg.eigh if matrices.shape[0] == 1 else _batched_eigh)(matrices)
+    return tf.math.real(values), vectors

@@ -1,0 +1,61 @@
+"""Sines of angles in turns, and casts between real and complex numbers."""
+
+import math
+
+import tensorflow as tf
+
+_TAYLOR = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(6)]
+
+
+def sin_turns(t: tf.Tensor) -> tf.Tensor:
+    """sin(2πt). In float32 a polynomial, because XLA does not vectorise its own sine on a CPU."""
+    if t.dtype == tf.float64:
+        return tf.sin(2 * math.pi * t)
+
+    @tf.custom_gradient
+    def sine(t: tf.Tensor) -> tuple:
+        return _polynomial(t), lambda up: up * (2 * math.pi) * _polynomial(t + 0.25)
+
+    return sine(t)
+
+
+def _polynomial(t: tf.Tensor) -> tf.Tensor:
+    t = t - tf.floor(t + 0.5)
+    t = tf.maximum(tf.minimum(t, 0.5 - t), -0.5 - t)
+    square, total = t * t, _TAYLOR[-1]
+    for coefficient in _TAYLOR[-2::-1]:
+        total = total * square + coefficient
+    return total * t
+
+
+def cos_turns(t: tf.Tensor) -> tf.Tensor:
+    """cos(2πt)."""
+    return sin_turns(t + 0.25)
+
+
+def cas_turns(t: tf.Tensor) -> tf.Tensor:
+    """Hartley's cas(2πt) = cos(2πt) + sin(2πt): the real counterpart of a plane wave."""
+    return math.sqrt(2) * sin_turns(t + 0.125)
+
+
+def phase_turns(t: tf.Tensor) -> tf.Tensor:
+    """exp(2πit)."""
+    return tf.complex(cos_turns(t), sin_turns(t))
+
+
+def complex_type(real: tf.DType) -> tf.DType:
+    """The complex type with parts of this type."""
+    return tf.complex128 if real == tf.float64 else tf.complex64
+
+
+def squared_modulus(x: tf.Tensor) -> tf.Tensor:
+    """|x|², real."""
+    return tf.math.real(x) ** 2 + tf.math.imag(x) ** 2 if x.dtype.is_complex else x * x
+
+
+def mixed_matmul(a: tf.Tensor, real: tf.Tensor, transpose_b: bool = False) -> tf.Tensor:
+    """a @ real, in half the work of a complex product when a is complex."""
+    if not a.dtype.is_complex:
+        return tf.matmul(a, real, transpose_b=transpose_b)
+    parts = tf.concat([tf.math.real(a), tf.math.imag(a)], axis=-2)
+    return tf.complex(*tf.split(tf.matmul(parts, real, transpose_b=transpose_b), 2, axis=-2))

@@ -1,0 +1,120 @@
+"""The basis functions of a cell, and orbitals made of them, at points in space."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from tfhydro.numerics.trig import cas_turns, complex_type, phase_turns
+from tfhydro.orbitals.basis import AtomicBasis
+
+# Orders of differentiation along x, y and z: the value, the gradient, then the Hessian by rows.
+_UNIT = np.eye(3, dtype=int)
+_ORDERS = np.concatenate([[[0, 0, 0]], _UNIT, (_UNIT[:, None] + _UNIT).reshape(9, 3)])
+
+
+class CellBasis:
+    """Bloch sums of Gaussians on the n nuclei, followed by waves exp(ik·r) cas(G·r) / √Ω.
+
+    `waves` holds the integer vectors G L/2π, [count, 3], ordered so that reversing negates them.
+    The twist k L/2π comes with each sample. Unless `twisted`, it is zero and everything is real.
+    """
+
+    def __init__(
+        self, n: int, L: float, atomic: AtomicBasis | None, waves: np.ndarray, twisted: bool
+    ) -> None:
+        self.n, self.L, self.atomic, self.waves, self.twisted = n, L, atomic, waves, twisted
+        self.gaussians = n * atomic.contraction.shape[1] if atomic else 0
+        self.size = self.gaussians + len(waves)
+
+    def field(self, real: tf.DType = tf.float64) -> tf.DType:
+        """The type of the orbitals' values at this precision."""
+        return complex_type(real) if self.twisted else real
+
+    def orbitals(
+        self,
+        points: tf.Tensor,
+        nuclei: tf.Tensor,
+        twist: tf.Tensor,
+        coefficients: tf.Tensor,
+        derivatives: int = 0,
+    ) -> tf.Tensor:
+        """Orbitals [B, D, P, N] at points [B, P, 3], from coefficients [B, size, N].
+
+        D is 1, 4 or 13 for 0, 1 or 2 `derivatives`: the value, the gradient and the Hessian. The
+        precision is that of `points`.
+        """
+        orders = _ORDERS[: (1, 4, 13)[derivatives]]
+        r = tf.transpose(points, [0, 2, 1]) / self.L
+        twist = tf.cast(twist, r.dtype)
+        parts = []
+        if self.atomic:
+            centres = tf.transpose(tf.cast(nuclei / self.L, r.dtype), [0, 2, 1])
+            parts.append(self._gaussians(self.atomic, r, centres, twist, orders))
+        if len(self.waves):
+            parts.append(self._waves(r, twist, orders))
+        values = tf.concat(parts, axis=2)
+        return tf.matmul(values, tf.cast(coefficients, values.dtype)[:, None], transpose_a=True)
+
+    def _gaussians(
+        self,
+        atomic: AtomicBasis,
+        r: tf.Tensor,
+        centres: tf.Tensor,
+        twist: tf.Tensor,
+        orders: np.ndarray,
+    ) -> tf.Tensor:
+        # A Gaussian's sum over images factorises. Axes: [B, xyz, primitive, nucleus, point].
+        d = r[:, :, None, None, :] - centres[:, :, None, :, None]
+        cell = tf.floor(d + 0.5)
+        twist = twist[:, :, None, None, None]
+        alpha = atomic.exponents[:, None, None]
+        power = atomic.powers[:, :, None, None]
+        reach = math.sqrt((25 if r.dtype == tf.float64 else 14) / alpha.min())
+        images = math.ceil(reach / self.L - 0.5)
+        shifts = np.arange(-images, images + 1.0).reshape(-1, 1, 1, 1, 1, 1)
+        x = (d - cell - shifts) * self.L
+        bell = tf.exp(-(x * x) * alpha)
+        lead = x * power + (1 - power)
+        slope = -lead * x * (2 * alpha) + power
+        curvature = -(lead + x * (slope + power)) * (2 * alpha)
+        weights = phase_turns(twist * shifts) if self.twisted else None
+
+        def over_images(terms: tf.Tensor) -> tf.Tensor:
+            if weights is None:
+                return tf.add_n(tf.unstack(terms))
+            parts = (tf.math.real(weights), tf.math.imag(weights))
+            return tf.complex(*(tf.add_n(tf.unstack(terms * part)) for part in parts))
+
+        factors = (lead, slope, curvature)[: orders.max() + 1]
+        lines = tf.stack([over_images(factor * bell) for factor in factors], axis=1)
+        along = [tf.gather(lines[:, :, a], orders[:, a], axis=1) for a in range(3)]
+        product = tf.reshape(along[0] * along[1] * along[2], [*along[0].shape[:3], -1])
+        contraction = tf.constant(atomic.contraction.T, product.dtype)
+        values = tf.reshape(contraction @ product, [*product.shape[:2], -1, *d.shape[-2:]])
+        if self.twisted:
+            values *= phase_turns(tf.reduce_sum(twist * cell, axis=1, keepdims=True))
+        return tf.reshape(
+            tf.transpose(values, [0, 1, 3, 2, 4]), [*values.shape[:2], self.gaussians, -1]
+        )
+
+    def _waves(self, r: tf.Tensor, twist: tf.Tensor, orders: np.ndarray) -> tf.Tensor:
+        field, unit = self.field(r.dtype), 2 * math.pi / self.L
+        turns = tf.constant(self.waves, r.dtype) @ r
+        values = [tf.cast(cas_turns(turns) * self.L**-1.5, field)[:, None]]
+        if self.twisted:
+            values[0] *= phase_turns(twist[:, None] @ r)[:, None]
+
+        def gradient(f: tf.Tensor, mirrored: tf.Tensor, sign: float) -> tf.Tensor:
+            # ∇ cas(G·r) = G cas(-G·r). A new axis of three follows the batch axis.
+            result = mirrored[:, None] * (sign * unit * self.waves.T[:, None, :, None])
+            if self.twisted:
+                result += f[:, None] * (1j * unit * tf.cast(twist, field))[:, :, None, None, None]
+            return tf.reshape(result, [r.shape[0], -1, *turns.shape[1:]])
+
+        mirrored = tf.reverse(values[0], [2])
+        if len(orders) > 1:
+            values.append(gradient(values[0], mirrored, 1))
+        if len(orders) > 4:
+            values.append(gradient(values[1], gradient(mirrored, values[0], -1), 1))
+        return tf.concat(values, axis=1)

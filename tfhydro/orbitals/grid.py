@@ -1,0 +1,100 @@
+"""Local potentials and densities on a uniform grid.
+
+These only choose the orbitals, so a coarse grid or float32 never touches the variational bound.
+"""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+from scipy.fft import next_fast_len
+
+from tfhydro.numerics.trig import complex_type, mixed_matmul, phase_turns
+from tfhydro.orbitals.functions import CellBasis
+from tfhydro.orbitals.integrals import hermitian, series
+
+
+def grid_side(L: float, spacing: float, waves: np.ndarray) -> int:
+    """Points along one axis: odd, quick to transform, and enough for products of two waves."""
+    side = max(round(L / spacing), 4 * int(np.abs(waves).max(initial=0)) + 1, 5)
+    while side % 2 == 0 or next_fast_len(side) != side:
+        side += 1
+    return side
+
+
+class Grid:
+    """Fields are [B, side³]. A field's spectrum holds its Fourier coefficients, in FFT order."""
+
+    def __init__(self, basis: CellBasis, spacing: float, dtype: tf.DType) -> None:
+        self.basis, self.dtype = basis, dtype
+        self.side = side = grid_side(basis.L, spacing, basis.waves)
+        self.volume_element = (basis.L / side) ** 3
+        self._modes = np.fft.fftfreq(side, 1 / side)
+        m2 = self._modes**2
+        self.q2 = (m2[:, None, None] + m2[:, None] + m2).ravel() * (2 * math.pi / basis.L) ** 2
+        self.coulomb = np.concatenate([[0], 4 * math.pi / self.q2[1:]])
+        waves = basis.waves
+        angle = 2 * math.pi / side * waves @ np.indices([side] * 3).reshape(3, -1)
+        self._waves = tf.constant((np.cos(angle) + np.sin(angle)) * basis.L**-1.5, dtype)
+        strides = [side**2, side, 1]
+        self._difference = ((waves[:, None] - waves) % side @ strides).astype(np.int32)
+
+    def spectrum(self, field: tf.Tensor) -> tf.Tensor:
+        """Fourier coefficients of fields [..., side³]."""
+        cube = tf.reshape(tf.cast(field, complex_type(self.dtype)), [-1, *[self.side] * 3])
+        return tf.reshape(tf.signal.fft3d(cube), field.shape) / self.side**3
+
+    def field(self, spectrum: tf.Tensor) -> tf.Tensor:
+        """The real field with these coefficients."""
+        cube = tf.signal.ifft3d(tf.reshape(spectrum, [-1, *[self.side] * 3]))
+        return tf.reshape(tf.math.real(cube), spectrum.shape) * self.side**3
+
+    def point_charges(self, positions: tf.Tensor) -> tf.Tensor:
+        """The spectrum of unit charges at positions [B, n, 3]."""
+        turns = tf.cast(positions / self.basis.L, self.dtype)[..., None] * -self._modes
+        x, y, z = tf.unstack(phase_turns(turns), axis=2)
+        plane = tf.reshape(y[..., :, None] * z[..., None, :], [*y.shape[:2], -1])
+        total = tf.matmul(x, plane, transpose_a=True)
+        return tf.reshape(total, [positions.shape[0], -1]) / self.basis.L**3
+
+    def gaussians(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tf.Tensor:
+        """The Gaussians' periodic parts, cut to the grid's band, [B, gaussians, side³]."""
+        assert self.basis.atomic
+        highest, field = self.side // 2, self.basis.field(self.dtype)
+        c = tf.cast(series(self.basis, nuclei, twist, highest)[0], complex_type(self.dtype))
+        turns = np.outer(np.arange(-highest, highest + 1), np.arange(self.side)) / self.side
+        lines = tf.reshape(c, [-1, self.side]) @ tf.constant(np.exp(2j * math.pi * turns), c.dtype)
+        lines = tf.reshape(lines if self.basis.twisted else tf.math.real(lines), c.shape)
+        x, y, z = tf.unstack(lines, axis=1)
+        x = x[..., None, :] * tf.constant(self.basis.atomic.contraction[..., None], field)
+        plane = tf.reshape(y[..., :, None] * z[..., None, :], [*y.shape[:3], -1])
+        values = tf.matmul(tf.reshape(x, [*x.shape[:3], -1]), plane, transpose_a=True)
+        return tf.reshape(values, [nuclei.shape[0], self.basis.gaussians, -1])
+
+    def matrix(self, potential: tf.Tensor, gaussians: tf.Tensor) -> tf.Tensor:
+        """The matrix [B, size, size] of a local potential."""
+        weighted = gaussians * tf.cast(potential * self.volume_element, gaussians.dtype)[:, None]
+        matrix = tf.matmul(tf.math.conj(gaussians), weighted, transpose_b=True)
+        if len(self.basis.waves):
+            across = mixed_matmul(weighted, self._waves, transpose_b=True)
+            # cas(a) cas(b) = cos(a - b) + sin(a + b)
+            shifted = tf.gather(self.spectrum(potential), self._difference, axis=1)
+            among = tf.math.real(shifted) - tf.reverse(tf.math.imag(shifted), [2])
+            across = tf.linalg.matrix_transpose(across)
+            matrix = hermitian(matrix, across, tf.cast(among, matrix.dtype))
+        return tf.cast(matrix, self.basis.field())
+
+    def density(self, density_matrix: tf.Tensor, gaussians: tf.Tensor) -> tf.Tensor:
+        """The spectrum of the density Σ D_ab φ_a φ_b*."""
+        d, count = tf.cast(density_matrix, gaussians.dtype), self.basis.gaussians
+        paired = tf.matmul(d[:, :count, :count], gaussians, transpose_a=True)
+        spectrum = 0
+        if len(self.basis.waves):
+            paired += 2 * mixed_matmul(tf.math.conj(d[:, :count, count:]), self._waves)
+            among = tf.transpose(tf.math.real(d[:, count:, count:]), [1, 2, 0])
+            terms = tf.complex(among, -tf.reverse(among, [1])) / self.basis.L**3
+            spectrum = tf.transpose(
+                tf.math.unsorted_segment_sum(terms, self._difference, self.side**3)
+            )
+        local = tf.reduce_sum(tf.math.real(paired * tf.math.conj(gaussians)), axis=1)
+        return self.spectrum(local) + spectrum

@@ -1,0 +1,48 @@
+"""Orbitals of a local potential: `mixed` after a fixed number of cycles, `dft` at convergence."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from tfhydro.numerics.trig import squared_modulus
+from tfhydro.orbitals.basis import fermi_energy
+from tfhydro.orbitals.grid import Grid
+from tfhydro.orbitals.integrals import OneBody
+from tfhydro.orbitals.lda import exchange_correlation
+from tfhydro.orbitals.scf import Convergence, SelfConsistent
+
+
+class KohnSham(SelfConsistent):
+    """The state is the density on the grid. The energy is Harris's, stationary in that density."""
+
+    def __init__(self, grid: Grid, kT: float, convergence: Convergence, correlated: bool) -> None:
+        super().__init__(grid, kT, convergence)
+        self.correlated = correlated
+        density = self.basis.n / self.basis.L**3
+        rs = (3 / (4 * math.pi * density)) ** (1 / 3)
+        # Thomas-Fermi screening, going over to Debye's when hot.
+        screening = 4 * math.pi * density / math.hypot(2 / 3 * fermi_energy(rs), kT)
+        self._kerker = grid.q2 / (grid.q2 + 0.5 * screening)
+        # Each nucleus starts in a cloud that screens it at long range and is atomic at short range.
+        self._cloud = 1 / (1 + grid.q2 / (1.5 * screening) + grid.q2**2 / 8)
+
+    def prepare(self, nuclei: tf.Tensor, twist: tf.Tensor, one: OneBody) -> tuple[Any, tf.Tensor]:
+        charges = self.grid.point_charges(nuclei)
+        fixed = (one.kinetic, self.grid.gaussians(nuclei, twist), charges)
+        return fixed, self.grid.field(charges * self._cloud)
+
+    def hamiltonian(self, fixed: Any, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        kinetic, gaussians, charges = fixed
+        grid, spectrum = self.grid, self.grid.spectrum(state)
+        per_electron, potential = exchange_correlation(state, self.correlated)
+        hartree = 0.5 * self.basis.L**3 * tf.reduce_sum(squared_modulus(spectrum) * grid.coulomb, 1)
+        offset = (
+            grid.volume_element * tf.reduce_sum(state * (per_electron - potential), 1) - hartree
+        )
+        potential += grid.field((spectrum - charges) * grid.coulomb)
+        return kinetic + grid.matrix(potential, gaussians), offset
+
+    def correction(self, fixed: Any, state: tf.Tensor, density_matrix: tf.Tensor) -> tf.Tensor:
+        change = self.grid.density(density_matrix, fixed[1]) - self.grid.spectrum(state)
+        return self.grid.field(change * self._kerker)

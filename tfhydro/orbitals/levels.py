@@ -1,0 +1,48 @@
+"""Orbitals with their levels, and their thermal filling."""
+
+from typing import NamedTuple, Protocol
+
+import tensorflow as tf
+
+from tfhydro.orbitals.functions import CellBasis
+
+MASKED_LEVEL = 1e4
+"""The level, in Ha, of a direction dropped from a nearly dependent basis. Its orbital is zero."""
+
+
+class Orbitals(NamedTuple):
+    """One mean field per sample. Energies are Ha per cell, without the nuclei's repulsion."""
+
+    coefficients: tf.Tensor
+    """[B, basis size, levels]."""
+    levels: tf.Tensor
+    """Ascending, [B, levels]."""
+    energy: tf.Tensor
+    free_energy: tf.Tensor
+    converged: tf.Tensor
+
+
+class MeanField(Protocol):
+    """A way to choose `count` orthonormal orbitals for given nuclei."""
+
+    basis: CellBasis
+    count: int
+
+    def __call__(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
+        """Orbitals for nuclei [B, n, 3] and twists [B, 3]."""
+
+
+def fermi_filling(levels: tf.Tensor, n: int, kT: float) -> tuple[tf.Tensor, tf.Tensor]:
+    """Electrons in each level [B, levels], n in all, and their entropy [B] in kB."""
+    fermi = levels[:, n // 2 - 1 : n // 2]
+    x = (levels - fermi) / kT
+
+    def bisect(step: tf.Tensor, mu: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        count = tf.reduce_sum(1 / (1 + tf.exp(x - mu)), axis=1, keepdims=True)
+        return step / 2, mu + tf.where(count < n / 2, step, -step)
+
+    start = (tf.constant(32, tf.float64), tf.zeros_like(fermi))
+    _, mu = tf.while_loop(lambda step, _: step > 1e-14, bisect, start)
+    f = tf.sigmoid(mu - x)
+    entropy = -tf.reduce_sum(tf.math.xlogy(f, f) + tf.math.xlogy(1 - f, 1 - f), axis=1)
+    return 2 * f, 2 * entropy

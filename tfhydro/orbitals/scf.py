@@ -1,0 +1,158 @@
+"""The self-consistent field loop that Hartree-Fock and density functionals share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfhydro.devices.batching import compiled
+from tfhydro.numerics.linalg import eigh, invert
+from tfhydro.orbitals.functions import CellBasis
+from tfhydro.orbitals.grid import Grid
+from tfhydro.orbitals.integrals import OneBody, one_body
+from tfhydro.orbitals.levels import MASKED_LEVEL, Orbitals, fermi_filling
+
+SMALLEST_OVERLAP = 1e-5
+"""Directions with less overlap are dropped: errors in the potential grow as its inverse."""
+_HISTORY = 8
+
+
+class Convergence(NamedTuple):
+    """At most `cycles` updates of the field. With no `tolerance`, exactly that many."""
+
+    cycles: int
+    tolerance: float | None = None
+
+
+class Frame(NamedTuple):
+    """The Gaussians made orthonormal to each other and to the waves, [B, size, gaussians].
+
+    `penalty` [B, size] lifts the levels of the directions that were dropped.
+    """
+
+    vectors: tf.Tensor
+    penalty: tf.Tensor
+
+
+class SelfConsistent(ABC):
+    """Thermal mean field. A subclass defines the `state`, a real vector [B, ·], that is iterated."""
+
+    def __init__(self, grid: Grid, kT: float, convergence: Convergence) -> None:
+        self.grid, self.kT, self.convergence = grid, kT, convergence
+        self.basis: CellBasis = grid.basis
+        self.count: int = grid.basis.size
+
+    @abstractmethod
+    def prepare(self, nuclei: tf.Tensor, twist: tf.Tensor, one: OneBody) -> tuple[Any, tf.Tensor]:
+        """What stays fixed during the loop, and the first state."""
+
+    @abstractmethod
+    def hamiltonian(self, fixed: Any, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The matrix, and what must be added to the sum of levels to give the energy."""
+
+    @abstractmethod
+    def correction(self, fixed: Any, state: tf.Tensor, density_matrix: tf.Tensor) -> tf.Tensor:
+        """The change of state that these orbitals call for: zero at self-consistency."""
+
+    def __call__(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
+        """Orbitals for nuclei [B, n, 3] and twists [B, 3]."""
+        fixed, state, projection, remainder = self._start(nuclei, twist)
+        frame = self._frame(projection, *eigh(remainder))
+
+        def solve(state: tf.Tensor) -> Orbitals:
+            matrix, offset = self._reduced(fixed, state, frame)
+            return self._fill(frame, offset, *eigh(matrix))
+
+        def residual(state: tf.Tensor) -> tf.Tensor:
+            return self._residual(fixed, state, frame, *eigh(self._reduced(fixed, state, frame)[0]))
+
+        cycles, tolerance = self.convergence
+        if tolerance is None:
+            for _ in range(cycles):
+                state += residual(state)
+            return solve(state)
+
+        def cycle(i: tf.Tensor, state: tf.Tensor, done: tf.Tensor, history: tuple) -> tuple:
+            return i + 1, *self._extrapolate(i, state, residual(state), done, history)
+
+        empty = tf.zeros([state.shape[0], _HISTORY, state.shape[1]], state.dtype)
+        _, state, done, _ = tf.while_loop(
+            lambda i, state, done, history: (i < cycles) & ~tf.reduce_all(done),
+            cycle,
+            (tf.constant(0), state, tf.zeros(state.shape[:1], tf.bool), (empty, empty)),
+        )
+        return solve(state)._replace(converged=done)
+
+    @compiled
+    def _start(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tuple:
+        one, count = one_body(self.basis, nuclei, twist), self.basis.gaussians
+        # The waves are orthonormal already, so only what the Gaussians add to them is diagonalised.
+        projection = one.overlap[:, count:, :count]
+        shared = tf.matmul(projection, projection, adjoint_a=True)
+        return (
+            *self.prepare(nuclei, twist, one),
+            projection,
+            one.overlap[:, :count, :count] - shared,
+        )
+
+    @compiled
+    def _frame(self, projection: tf.Tensor, overlaps: tf.Tensor, vectors: tf.Tensor) -> Frame:
+        kept, waves = overlaps > SMALLEST_OVERLAP, len(self.basis.waves)
+        scale = tf.where(kept, tf.math.rsqrt(tf.abs(overlaps)), 0)
+        vectors *= tf.cast(scale, vectors.dtype)[:, None]
+        columns = tf.concat([vectors, -projection @ vectors], axis=1)
+        penalty = tf.pad(tf.cast(~kept, tf.float64) * MASKED_LEVEL, [[0, 0], [0, waves]])
+        return Frame(columns, penalty)
+
+    def _expand(self, frame: Frame, vectors: tf.Tensor, adjoint: bool = False) -> tf.Tensor:
+        """X @ vectors or X† @ vectors, using that X is the identity on the waves."""
+        count, columns = self.basis.gaussians, frame.vectors
+        if adjoint:
+            return tf.concat([tf.matmul(columns, vectors, adjoint_a=True), vectors[:, count:]], 1)
+        waves = tf.pad(vectors[:, count:], [[0, 0], [count, 0], [0, 0]])
+        return columns @ vectors[:, :count] + waves
+
+    @compiled
+    def _reduced(self, fixed: Any, state: tf.Tensor, frame: Frame) -> tuple[tf.Tensor, tf.Tensor]:
+        matrix, offset = self.hamiltonian(fixed, state)
+        half = tf.linalg.adjoint(self._expand(frame, matrix, adjoint=True))
+        penalty = tf.linalg.diag(tf.cast(frame.penalty, matrix.dtype))
+        return self._expand(frame, half, adjoint=True) + penalty, offset
+
+    @compiled
+    def _residual(
+        self, fixed: Any, state: tf.Tensor, frame: Frame, levels: tf.Tensor, vectors: tf.Tensor
+    ) -> tf.Tensor:
+        filling, _ = fermi_filling(levels, self.basis.n, self.kT)
+        weighted = self._expand(frame, vectors) * tf.cast(tf.sqrt(filling), vectors.dtype)[:, None]
+        weighted = tf.cast(weighted, self.basis.field(self.grid.dtype))
+        return self.correction(fixed, state, tf.matmul(weighted, weighted, adjoint_b=True))
+
+    @compiled
+    def _fill(
+        self, frame: Frame, offset: tf.Tensor, levels: tf.Tensor, vectors: tf.Tensor
+    ) -> Orbitals:
+        filling, entropy = fermi_filling(levels, self.basis.n, self.kT)
+        energy = tf.reduce_sum(filling * levels, axis=1) + tf.cast(offset, tf.float64)
+        finite = tf.math.is_finite(energy)
+        coefficients = self._expand(frame, vectors)
+        return Orbitals(coefficients, levels, energy, energy - self.kT * entropy, finite)
+
+    @compiled
+    def _extrapolate(
+        self, i: tf.Tensor, state: tf.Tensor, residual: tf.Tensor, done: tf.Tensor, history: tuple
+    ) -> tuple:
+        """Pulay's mixing: the combination of recent states with the smallest residual."""
+        slots = tf.range(_HISTORY)
+        newest = (slots == i % _HISTORY)[:, None]
+        targets = tf.where(newest, (state + residual)[:, None], history[0])
+        residuals = tf.where(newest, residual[:, None], history[1])
+        wide = tf.cast(residuals, tf.float64)
+        gram = tf.matmul(wide, wide, transpose_b=True)
+        used = tf.cast(slots <= i, tf.float64)
+        gram += tf.linalg.diag(1e-7 * tf.linalg.diag_part(gram) + 1e-60 + (1 - used))
+        weights = tf.linalg.matvec(invert(gram).matrix, used)
+        weights = tf.cast(weights / tf.reduce_sum(weights, axis=1, keepdims=True), state.dtype)
+        done |= tf.reduce_max(tf.abs(residual), axis=1) < self.convergence.tolerance
+        mixed = tf.linalg.matvec(targets, weights, transpose_a=True)
+        return tf.where(done[:, None], state, mixed), done, (targets, residuals)

@@ -1,0 +1,77 @@
+"""Coulomb energies of unit charges in a periodic cube, each species in a neutralising background."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfhydro.numerics.trig import cas_turns
+from tfhydro.physics.cell import integer_cube, minimum_image
+
+MADELUNG = -2.837297479480620
+"""The potential of a charge's own images and background, times L."""
+
+_DECAY = 4.5  # Both sums stop where their Gaussian factor is exp(-4.5²).
+
+
+class Coulomb(NamedTuple):
+    """Ha per cell, [B] each. `vpp` and `vee` include their Madelung terms."""
+
+    vpp: tf.Tensor
+    vep: tf.Tensor
+    vee: tf.Tensor
+
+
+class Ewald:
+    """Ewald sums with splitting parameter `kappa` (in 1/L) and wave vectors up to `Gmax` (2π/L).
+
+    Whichever is left out is chosen for an error below 1e-8 Ha per particle.
+    """
+
+    def __init__(self, L: float, kappa: float | None = None, Gmax: int | None = None) -> None:
+        if kappa is None:
+            kappa = 2 * _DECAY if Gmax is None else min(2 * _DECAY, math.pi * Gmax / _DECAY)
+        if Gmax is None:
+            Gmax = math.ceil(kappa * _DECAY / math.pi)
+        self.L, self.kappa = L, kappa / L
+        self._images = L * integer_cube(math.ceil(_DECAY / kappa - 0.5 - 1e-9)).astype(float)
+        self._modes = np.arange(-Gmax, Gmax + 1.0)
+        m2 = (integer_cube(Gmax) ** 2).sum(axis=1)
+        weights = np.exp(-((math.pi / kappa) ** 2) * m2) / (math.pi * L * np.maximum(m2, 1))
+        weights[m2 > Gmax**2] = 0
+        weights[m2 == 0] = -math.pi / (kappa**2 * L)
+        self._weights = weights
+
+    def __call__(self, nuclei: tf.Tensor, electrons: tf.Tensor) -> Coulomb:
+        """The three energies of positions [B, n, 3] in bohr."""
+        p, e = self._structure_factor(nuclei), self._structure_factor(electrons)
+        vep = -self._short_range(nuclei, electrons, same=False) - self._long_range(p, e)
+        return Coulomb(self._among(nuclei, p), vep, self._among(electrons, e))
+
+    def energy(self, charges: tf.Tensor) -> tf.Tensor:
+        """The energy [B] of one species at positions [B, n, 3]."""
+        return self._among(charges, self._structure_factor(charges))
+
+    def _among(self, x: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+        pairs = self._short_range(x, x, same=True) + self._long_range(factor, factor)
+        return 0.5 * pairs - x.shape[1] * self.kappa / math.sqrt(math.pi)
+
+    def _structure_factor(self, x: tf.Tensor) -> tf.Tensor:
+        # Products of Hartley functions serve as well as plane waves, since the weights are even
+        # along each axis, and they keep the sum real and separable.
+        a, b, c = tf.unstack(cas_turns(x[..., None] / self.L * self._modes), axis=2)
+        plane = tf.reshape(b[..., :, None] * c[..., None, :], [*x.shape[:2], -1])
+        return tf.reshape(tf.matmul(a, plane, transpose_a=True), [x.shape[0], -1])
+
+    def _long_range(self, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(first * second * self._weights, axis=1)
+
+    def _short_range(self, x: tf.Tensor, y: tf.Tensor, same: bool) -> tf.Tensor:
+        d = minimum_image(x[:, :, None] - y[:, None], self.L)[..., None, :] + self._images
+        r = tf.sqrt(tf.reduce_sum(d * d, axis=-1))
+        terms = tf.math.erfc(self.kappa * r) / r
+        if same:
+            itself = np.eye(x.shape[1], dtype=bool)[..., None] & ~self._images.any(axis=1)
+            terms = tf.where(itself, tf.zeros_like(terms), terms)
+        return tf.reduce_sum(terms, axis=[1, 2, 3])

@@ -1,0 +1,92 @@
+"""Timing real training steps, and the stages inside them."""
+
+import contextlib
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfhydro.errors import InputError
+from tfhydro.optim.exchange import Alone
+from tfhydro.runs.chains import Chains
+from tfhydro.runs.config import Config
+from tfhydro.runs.files import PathLike
+from tfhydro.runs.model import Model
+from tfhydro.runs.pipeline import STAGES, make_keys
+from tfhydro.runs.recovery import Engine
+from tfhydro.runs.step import Step
+
+
+def bench(
+    config_or_model: Config | Model, *, steps: int = 10, trace: PathLike | None = None
+) -> dict[str, Any]:
+    """Time `steps` training steps after a first one, and leave a model's weights as they were.
+
+    `ms_per_sample` is the median wall time of a step over its whole batch, and `compile_s` what
+    the first step took beyond that. Each of the `stages` is timed alone, on one replica's share of
+    the batch, so their sum can exceed the step. `trace` is a folder for TensorBoard's profiler.
+    """
+    if steps < 1:
+        raise InputError(f"steps must be at least 1, not {steps}")
+    model = config_or_model if isinstance(config_or_model, Model) else Model(config_or_model)
+    config, start, engine = model.config, model.arrays(), Engine(model)
+    try:
+        first = _seconds(lambda: engine.step(1))
+        with tf.profiler.experimental.Profile(str(trace)) if trace else contextlib.nullcontext():
+            counter = iter(range(2, steps + 2))
+            step = statistics.median(
+                _seconds(lambda: engine.step(next(counter))) for _ in range(steps)
+            )
+    finally:
+        for block, arrays in start.items():
+            model.assign(block, arrays)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {
+        "ms_per_sample": 1e3 * step / (config.batchsize * config.acc_steps),
+        "step_s": step,
+        "compile_s": max(first - step, 0.0),
+        "peak_rss_mb": peak / 2 ** (20 if sys.platform == "darwin" else 10),
+        "stages": _stages(model, engine.joint, min(steps, 3)),
+    }
+
+
+def _seconds(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    tf.test.experimental.sync_devices()
+    return time.perf_counter() - start
+
+
+def _stages(model: Model, step: Step, repeats: int) -> dict[str, dict[str, Any]]:
+    config, pipeline, observed = model.config, model.pipeline, model.layout.observed()
+    walkers, stages = max(config.walkers // model.layout.replicas, step.group), {}
+    walkers -= walkers % step.group
+
+    def timed(name: str, block: str, function: Callable[..., Any], *inputs: Any) -> Any:
+        graph = tf.function(function, autograph=False)
+        result = graph(*inputs)
+        seconds = min(_seconds(lambda: graph(*inputs)) for _ in range(repeats))
+        cost = 1e3 * seconds / (walkers * config.draws)
+        stages[name] = {"ms_per_sample": cost, "device": observed.get(block, "")}
+        return result
+
+    def stage(name: str, function: Callable[..., Any], *inputs: Any) -> Any:
+        return timed(name, STAGES[name], lambda *x: plain(name, function, *x), *inputs)
+
+    def update(batch: Any) -> dict:
+        with model.layout.on("fisher"):
+            return step.propose(batch, Alone(), tf.ones([], tf.float64))
+
+    chains = tf.nest.map_structure(tf.constant, Chains.fresh(config, walkers, config.draws, 0))
+    keys = make_keys(tf.zeros([1], tf.int64), tf.range(walkers), step.group)
+    plain, pipeline.stage = pipeline.stage, stage  # type: ignore[method-assign]
+    try:
+        batch = pipeline(model.flats(), keys, chains, step.optimisers)
+    finally:
+        del pipeline.stage
+    timed("update", "fisher", update, batch)
+    return stages

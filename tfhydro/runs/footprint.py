@@ -1,0 +1,151 @@
+"""The memory that training will take, worked out from the config without allocating it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tfhydro.devices.batching import in_flight
+from tfhydro.devices.layout import Layout
+from tfhydro.models.equivariant import Equivariant
+from tfhydro.models.occupations import TransformerSizes, layer_shapes
+from tfhydro.models.pairs import Features
+from tfhydro.optim.matrix import SLICE
+from tfhydro.orbitals.grid import grid_side
+from tfhydro.orbitals.hartree_fock import HIGHEST_TRANSFER
+from tfhydro.runs import blocks
+from tfhydro.runs.config import Config
+
+PROGRAM_BYTES = 750 * 2**20
+"""What tracing and compiling a step keep on the host, measured on a CPU."""
+
+
+class Tensor(NamedTuple):
+    """`copies` live arrays of one shape, and the `option` that makes them smaller."""
+
+    stage: str
+    block: str
+    name: str
+    shape: tuple[int, ...]
+    itemsize: int
+    copies: float
+    option: str
+
+    @property
+    def bytes(self) -> int:
+        return int(math.prod(self.shape) * self.itemsize * self.copies)
+
+
+def weight_counts(config: Config) -> dict[str, int]:
+    """The number of weights in each network."""
+    sizes = TransformerSizes(config.nlayers, config.modelsize, config.nheads, config.nhidden)
+    count = blocks.level_count(config, blocks.cell_basis(config))
+    layers = layer_shapes(sizes, count, config.ansatz == "classic")
+    steps = blocks.flow_steps(config) if config.positions is None else 0
+    return {
+        "flow": steps * blocks.flow_layer(config).size(),
+        "occupations": sum((inputs + 1) * outputs for inputs, outputs in layers.values())
+        + layers["output"][1]
+        + (config.ansatz != "classic"),
+        "wavefunction": blocks.backflow_layer(config).size(),
+    }
+
+
+def workspace(config: Config, chunks: Mapping[str, int]) -> list[Tensor]:
+    """What the kernels hold while they run. The copies are fitted to measurements."""
+    real, n = blocks.precision(config).size, config.n
+    basis = blocks.cell_basis(config)
+
+    def streams(stage: str, block: str, net: Equivariant, copies: float) -> list[Tensor]:
+        depth, h1, h2, harmonics = net.sizes
+        live, m = chunks[block] * in_flight(chunks[block]), sum(net.groups)
+        width = Features.count(harmonics, net.classic) + (depth - 1) * h2
+        return [
+            Tensor(
+                stage, block, "dense tangents", (live, 3 * n, m, h1), real, depth * copies, "chunk"
+            ),
+            Tensor(stage, block, "pair tangents", (live, m, 4, m, width), real, copies, "chunk"),
+        ]
+
+    live = chunks["occupations"] * in_flight(chunks["occupations"])
+    attention = (live, config.nlayers * config.nheads, n, n)
+    logits = (live, n, blocks.level_count(config, basis))
+    return [
+        *streams("nuclear_density", "flow", blocks.flow_layer(config), 4),
+        *orbital_workspace(config, chunks["orbitals"] * in_flight(chunks["orbitals"])),
+        Tensor("occupation_density", "occupations", "attention", attention, real, 3, "chunk"),
+        Tensor("occupation_density", "occupations", "logits", logits, 8, 4, "chunk"),
+        *streams(
+            "local_energy", "wavefunction", blocks.backflow_layer(config), 5 + 2 * basis.twisted
+        ),
+    ]
+
+
+def orbital_workspace(config: Config, live: int, converged: bool = False) -> list[Tensor]:
+    """What the mean fields of `live` samples hold."""
+    basis = blocks.cell_basis(config)
+    real = 8 if converged else blocks.precision(config).size
+    parts, size = 1 + basis.twisted, basis.size
+    found = [("matrices", (live, size, size), 8 * parts, 8, "Emax")]
+    if basis.atomic:
+        spacing = config.grid or (blocks.CONVERGED_GRID if converged else blocks.TRAINING_GRID)
+        side = grid_side(basis.L, spacing, basis.waves)
+        found.append(
+            ("Gaussians on the grid", (live, basis.gaussians, side**3), real * parts, 5, "grid")
+        )
+        found.append(("waves on the grid", (len(basis.waves), side**3), real, 3, "Emax"))
+        if config.orbital == "hf":
+            radius = min(HIGHEST_TRANSFER * basis.L / (2 * math.pi), side / 2)
+            shape = (live, size, round(4 * math.pi / 3 * radius**3), size)
+            found.append(("Coulomb factors", shape, real * parts, 3, "grid, or orbital mixed"))
+    return [Tensor("orbitals", "orbitals", *entry) for entry in found]
+
+
+def batch_tensors(config: Config, replicas: int) -> list[Tensor]:
+    """What a replica keeps for its share of a training batch, and what the update needs."""
+    real, basis = blocks.precision(config).size, blocks.cell_basis(config)
+    parts, walkers = 1 + basis.twisted, config.walkers // replicas
+    shape = (walkers, basis.size, blocks.level_count(config, basis))
+    tensors = [Tensor("orbitals", "orbitals", "coefficients", shape, 8 * parts, 2, "batchsize")]
+    for block, size in weight_counts(config).items():
+        if not size or block in config.freeze:
+            continue
+        rows = walkers * config.acc_steps * (1 if block == "flow" else config.draws)
+        rows *= parts if block == "wavefunction" else 1
+        stage = {"flow": "nuclear_density", "occupations": "occupation_density"}.get(block)
+        option = "batchsize or acc_steps"
+        tensors.append(
+            Tensor(stage or "local_energy", block, f"{block} scores", (rows, size), real, 2, option)
+        )
+        whole = rows * replicas
+        if config.optimizer == "adam" or (config.cg_mode == "vjp_jvp" and replicas == 1):
+            continue
+        if config.cg_mode == "dense":
+            found = [(f"{block} Fisher matrix", (size, size), 8, 4.5, "cg_mode qr")]
+        else:
+            side = min(whole, size)
+            found = [
+                (f"{block} sample-space matrix", (side, side), 8, 3, option),
+                (f"{block} slice of scores", (whole, min(SLICE, size)), real, 2, option),
+            ]
+        tensors += [Tensor("update", "fisher", *entry) for entry in found]
+    return tensors
+
+
+def by_device(tensors: list[Tensor], layout: Layout) -> list[tuple[Tensor, str]]:
+    """Each tensor on each device that holds one, largest first."""
+    placed = [(tensor, device) for tensor in tensors for device in layout.devices_of(tensor.block)]
+    return sorted(placed, key=lambda pair: -pair[0].bytes)
+
+
+def pool(device: str) -> str:
+    """The memory that a device draws on. Logical CPUs share the host's."""
+    return "CPU:0" if device.startswith("CPU") else device
+
+
+def peaks(placed: list[tuple[Tensor, str]]) -> dict[str, int]:
+    """Bytes in each pool. Freed blocks are mostly kept for the next step, so stages add up."""
+    totals: dict[str, int] = defaultdict(int, {"CPU:0": PROGRAM_BYTES})
+    for tensor, device in placed:
+        totals[pool(device)] += tensor.bytes
+    return dict(totals)

@@ -1,0 +1,86 @@
+"""Each network's optimiser, from the config and our defaults."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfhydro.models.network import Network
+from tfhydro.optim import Adam, NaturalGradient, Solver
+from tfhydro.optim.optimizers import Optimizer
+from tfhydro.runs.config import Config
+from tfhydro.units import KB, RYDBERGS
+
+_SUFFIX = {"flow": "flow", "occupations": "van", "wavefunction": "wfn"}
+_ADAM_RATE = 1e-3
+
+
+class Defaults(NamedTuple):
+    """For a loss in Ha. `damping` is relative to the mean diagonal of O Oᵀ."""
+
+    rate: float
+    damping: float
+    max_norm: float
+    decay: float
+    momentum: float
+
+
+DEFAULTS = {
+    "flow": Defaults(0.2, 1.0, 0.02, 0.01, 0.0),
+    "occupations": Defaults(0.3, 1.0, 0.02, 0.01, 0.0),
+    "wavefunction": Defaults(0.05, 1.0, 0.01, 0.01, 0.0),
+    # The surface has no noise, and F = kT × relative entropy, so this rate is in units of 1/kT.
+    "pretraining": Defaults(0.5, 0.05, 0.5, 0.03, 0.0),
+}
+
+
+def loss_unit(config: Config) -> float:
+    """The loss is in Ry·rs², so that given rates mean what they do in the JAX program."""
+    return RYDBERGS * config.rs**2
+
+
+def optimiser(
+    config: Config, block: str, network: Network, devices: list[str], pretraining: bool = False
+) -> Optimizer:
+    """A block's optimiser. The block solver spreads its layers over `devices`."""
+    ours = DEFAULTS["pretraining" if pretraining else block]
+    rate = ours.rate / loss_unit(config) / (KB * config.T if pretraining else 1)
+
+    def given(name: str, default: float | None) -> float | None:
+        value = getattr(config, f"{name}_{_SUFFIX[block]}")
+        return default if value is None else value
+
+    lr = given("lr", _ADAM_RATE if config.optimizer == "adam" else rate)
+    decay = given("decay", ours.decay if config.decay is None else config.decay)
+
+    def schedule(step: tf.Tensor) -> tf.Tensor:
+        return lr / (1 + decay * step)
+
+    if config.optimizer == "adam":
+        return Adam(network.weights, lr=schedule)
+    damping = given("damping", None)
+    layers = groupby(zip(network.names, network.weights, strict=True), lambda x: _layer(x[0]))
+    solver = Solver(
+        config.cg_mode,
+        style=config.solver_style,
+        tol=config.solver_tol,
+        maxiter=config.solver_maxiter,
+        precondition=config.solver_precondition,
+        warm_start=config.init_vec_last_step,
+        alpha=config.alpha or 1.0,
+        blocks=[sum(weight.shape.num_elements() for _, weight in layer) for _, layer in layers],
+        devices=devices if len(devices) > 1 else None,
+    )
+    return NaturalGradient(
+        network.weights,
+        lr=schedule,
+        damping=1e-8 if damping is None else damping,
+        relative_damping=ours.damping if damping is None else 0.0,
+        max_norm=given("maxnorm", ours.max_norm),
+        momentum=ours.momentum if config.gamma is None else 1 - config.gamma,
+        solver=solver,
+    )
+
+
+def _layer(name: str) -> str:
+    return name.rpartition("/")[0] or name

@@ -1,0 +1,30 @@
+"""Predicting a run's memory."""
+
+from typing import Any
+
+from tfhydro.runs import footprint
+from tfhydro.runs.config import Config
+from tfhydro.runs.memory import choose_chunks, placed_tensors
+from tfhydro.runs.model import layout_for
+
+
+def plan(config: Config) -> dict[str, Any]:
+    """The memory that training needs: `peak_bytes` of the fullest device, and the `tensors`."""
+    layout = layout_for(config)
+    placed = placed_tensors(config, layout, training=True)
+    peaks = footprint.peaks(placed)
+    return {
+        "peak_bytes": max(peaks.values()),
+        "devices": peaks,
+        "chunks": choose_chunks(config, layout),
+        "tensors": [
+            {
+                "stage": t.stage,
+                "name": t.name,
+                "shape": list(t.shape),
+                "bytes": t.bytes,
+                "device": d,
+            }
+            for t, d in placed
+        ],
+    }

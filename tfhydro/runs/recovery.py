@@ -1,0 +1,197 @@
+"""Taking steps safely: rewinding after a fold or a NaN, and the state that a checkpoint keeps."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import tensorflow as tf
+
+from tfhydro.analysis.thermodynamics import log_row
+from tfhydro.errors import InputError, RunError, TfhydroWarning
+from tfhydro.optim import Flat
+from tfhydro.runs import evaluation
+from tfhydro.runs.chains import Chains, check_chains, thermal_rounds
+from tfhydro.runs.memory import check_fit, within_memory
+from tfhydro.runs.model import Model
+from tfhydro.runs.records import Record, warn_of
+from tfhydro.runs.rounds import to_numpy
+from tfhydro.runs.step import Step
+
+TRIES = 6
+"""Attempts at one step before the run stops."""
+PRETRAINING_STEPS = 40
+"""The default for each map in the flow's stack."""
+
+_CAUSES = {
+    "not_finite": "a local energy was not finite",
+    "folded_flow": "the flow folded",
+    "folded_backflow": "the backflow folded",
+    "unsolved": "a map could not be inverted",
+}
+
+
+class Engine:
+    """A model's optimisers and chains.
+
+    A failed sample shows that the last update went too far. So that update is undone, later ones
+    are halved, and the step is tried again on fresh noise. The size recovers over good steps.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.config = model, model.config
+        config, replicas = self.config, model.layout.replicas
+        if config.walkers % replicas:
+            raise InputError(
+                f"{config.walkers} nuclear samples per batch do not divide among {replicas} "
+                f"replicas on {', '.join(model.layout.describe())}; "
+                f"try {config.walkers + -config.walkers % replicas}"
+            )
+        check_fit(config, model.layout)
+        self.joint = Step(model)
+        self._weights = Flat([network.weights for network in model.networks().values()])
+        self._last_good: np.ndarray | None = None
+        self._scale = 1.0
+        walkers = config.walkers * config.acc_steps
+        self._chains = Chains.fresh(config, walkers, config.draws, config.seed)
+        self._unsettled = thermal_rounds(config, fresh=True)
+
+    @cached_property
+    def _pretraining(self) -> Step:
+        return Step(self.model, pretraining=True)
+
+    def pretrain_steps(self, warm: bool) -> int:
+        """How many steps on the mean-field surface come first. A `warm` flow needs none."""
+        config = self.config
+        if "flow" not in self.joint.optimisers:
+            return 0
+        if config.pretrain is not None:
+            return config.pretrain
+        # Plane waves do not see the nuclei, and the classic flow folds on a steep surface.
+        useless = warm or config.orbital == "pw" or config.ansatz == "classic"
+        return 0 if useless else PRETRAINING_STEPS * self.model.flow.steps
+
+    def step(self, iteration: int) -> dict[str, float]:
+        """One joint update. Returns data.txt's columns, F in Ha/atom, and diagnostics."""
+        record, metrics = self._advance(self.joint, evaluation.TRAINING, iteration)
+        config = self.config
+        values = evaluation.independent(record.values, self.joint.group * self.joint.draws)
+        fixed = config.positions is not None
+        row = log_row(values, n=config.n, rs=config.rs, T=config.T, fixed_nuclei=fixed)
+        acceptance = dict(zip(("acc_s", "acc_x"), record.acceptance.mean(0).tolist(), strict=True))
+        # One batch holds too few electrons to judge the rare troubles; the final result does.
+        warn_of(record.diagnostics() | {"tail": 0, "breach_rate": 0})
+        return row | acceptance | metrics
+
+    def pretrain(self, iteration: int) -> dict[str, float]:
+        """One update of the flow on the mean-field surface, whose F is no bound."""
+        return self._advance(self._pretraining, evaluation.PRETRAINING, iteration)[1]
+
+    def _advance(self, step: Step, purpose: int, iteration: int) -> tuple[Record, dict[str, float]]:
+        if self._unsettled:
+            self._chains = evaluation.thermalised(
+                self.model, self._chains, self.config.seed, self._unsettled
+            )
+            self._unsettled = 0
+        for attempt in range(TRIES):
+            before = self._read().numpy()
+            record, diagnostics = self._attempt(
+                step, [self.config.seed, purpose, iteration, attempt]
+            )
+            troubles = record.diagnostics()
+            causes = [cause for name, cause in _CAUSES.items() if troubles[name]]
+            causes += [
+                f"the {k} update was not finite" for k, d in diagnostics.items() if not d["finite"]
+            ]
+            if not causes:
+                break
+            self._rewind(step)
+            message = f"{causes[0]}; the last update was undone, and the steps made smaller"
+            warnings.warn(message, TfhydroWarning, stacklevel=3)
+        else:
+            raise RunError(
+                f"step {iteration} failed {TRIES} times because {causes[0]}; "
+                "lower the rates or maxnorms, or start from other weights"
+            )
+        check_chains(record)
+        self._chains = self._chains.after(record, self.config, adapt=True)
+        values = evaluation.independent(record.values, step.group * step.draws)
+        result = evaluation.summary(self.model, values, record)
+        metrics = {
+            "F": result.F.value,
+            "F_error": result.F.error,
+            "F_excess": result.F_excess.value,
+        }
+        metrics |= troubles | {"failed_samples": 0.0, "rewinds": attempt, "step_scale": self._scale}
+        for block, found in diagnostics.items():
+            metrics |= {f"{block}_{k}": float(v) for k, v in found.items() if k != "finite"}
+        self._last_good, self._scale = before, min(1.0, 1.1 * self._scale)
+        return record, metrics
+
+    @tf.function(autograph=False)
+    def _read(self) -> tf.Tensor:
+        return self._weights.read()
+
+    def _attempt(self, step: Step, counters: list[int]) -> tuple[Record, dict]:
+        arguments = evaluation.as_counters(counters), self._chains, np.array(self._scale)
+        record, diagnostics, witnesses = within_memory(
+            lambda: step.function(*arguments), self.model.chunks, step.retrace
+        )
+        self.model.layout.observe(witnesses)
+        return to_numpy(record), diagnostics
+
+    def _rewind(self, step: Step) -> None:
+        if self._last_good is not None:
+            self._weights.assign(self._last_good)
+        for each in step.optimisers.values():
+            for name in each.state.keys() & {"delta", "mean"}:
+                each.state[name].assign(tf.zeros_like(each.state[name]))
+        self._scale /= 2
+
+    def start_chains(
+        self, nuclei: np.ndarray, electrons: np.ndarray, width_p: float, width_e: float
+    ) -> None:
+        """Go on from these walkers in bohr, with widths in rs·bohr."""
+        if self.config.mc_alg != "direct":
+            self._adopt(Chains(nuclei, electrons, self.config.rs * np.array([width_p, width_e])))
+            self._unsettled = thermal_rounds(self.config, fresh=False)
+
+    def _adopt(self, chains: Chains) -> bool:
+        """Take over walkers, repeated or cut to this batch. Returns whether they fitted."""
+        own = self._chains
+        fitted = (np.resize(new, old.shape) for new, old in zip(chains, own, strict=True))
+        self._chains = Chains(*fitted)
+        return all(new.shape == old.shape for new, old in zip(chains, own, strict=True))
+
+    def _variables(self, pretraining: bool) -> dict[str, tf.Variable]:
+        steps = {"joint": self.joint} | ({"pretraining": self._pretraining} if pretraining else {})
+        return {
+            f"{phase}/{block}/{name}": variable
+            for phase, step in steps.items()
+            for block, each in step.optimisers.items()
+            for name, variable in each.state.items()
+        }
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All that the next step depends on, apart from the model's weights."""
+        variables = self._variables("_pretraining" in vars(self))
+        state = {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
+        state["scale"] = np.array(self._scale)
+        if self._last_good is not None:
+            state["last_good"] = self._last_good
+        if self.config.mc_alg != "direct" and not self._unsettled:
+            state |= {f"chains/{name}": part for name, part in self._chains._asdict().items()}
+        return state
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Take what fits from `state`. The batch, optimiser or sampler may have changed."""
+        pretraining = any(name.startswith("pretraining/") for name in state)
+        for name, variable in self._variables(pretraining).items():
+            if name in state and state[name].shape == variable.shape:
+                variable.assign(state[name])
+        self._scale = float(state.get("scale", 1.0))
+        last_good = state.get("last_good", np.zeros(0))
+        self._last_good = last_good if last_good.size == self._weights.size else None
+        if self.config.mc_alg != "direct" and "chains/widths" in state:
+            fitted = self._adopt(Chains(*(state[f"chains/{name}"] for name in Chains._fields)))
+            self._unsettled = 0 if fitted else thermal_rounds(self.config, fresh=False)

@@ -1,0 +1,54 @@
+"""Independent samples, with no Markov chain."""
+
+import tensorflow as tf
+
+from tfhydro.devices.batching import compiled
+from tfhydro.models.flow import Flow
+from tfhydro.models.slater import Determinant
+from tfhydro.models.wavefunction import Wavefunction
+from tfhydro.numerics.noise import uniform
+from tfhydro.sampling.protocol import Draw
+from tfhydro.sampling.slater import draw_slater
+
+
+def _independent(x: tf.Tensor, source: tf.Tensor, solved: tf.Tensor, breaches: tf.Tensor) -> Draw:
+    unsolved, breaches = tf.cast(~solved, tf.float64), tf.cast(breaches, tf.float64)
+    return Draw(x, source, unsolved, breaches, tf.ones_like(unsolved), tf.zeros_like(unsolved))
+
+
+class DirectNuclei:
+    """Uniform points, sent through the flow."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+
+    @compiled
+    def __call__(
+        self, flat: tf.Tensor, context: tuple, walkers: tf.Tensor, width: tf.Tensor, keys: tf.Tensor
+    ) -> Draw:
+        layer, none = self.flow.layer, tf.zeros_like(keys)
+        u = layer.L * uniform(keys, [*layer.groups, 3])
+        if layer.classic:
+            nuclei, solved = self.flow.pull(flat, u)
+            return _independent(nuclei, nuclei, solved, none)
+        return _independent(self.flow.push(flat, u), u, none == 0, none)
+
+
+class DirectElectrons:
+    """z from the determinant, which needs no network, then x from f(x; s) = z."""
+
+    def __init__(self, psi: Wavefunction) -> None:
+        self.psi = psi
+
+    @compiled
+    def __call__(
+        self,
+        flat: tf.Tensor,
+        context: Determinant,
+        walkers: tf.Tensor,
+        width: tf.Tensor,
+        keys: tf.Tensor,
+    ) -> Draw:
+        drawn = draw_slater(self.psi.basis, context, keys, self.psi.precision)
+        x, solved = self.psi.electrons(flat, context.nuclei, drawn.z)
+        return _independent(x, x, solved & drawn.complete, drawn.breaches)
