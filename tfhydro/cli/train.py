@@ -15,7 +15,6 @@ from tfhydro.cli.arguments import add_config, gather
 from tfhydro.cli.progress import ProgressBar
 from tfhydro.compat.notices import notice_unused
 from tfhydro.runs.config import FIELDS, SESSION, Config, group
-from tfhydro.runs.files import make_folder
 from tfhydro.runs.folder import RunFolder
 from tfhydro.runs.options import MODES
 from tfhydro.runs.sources import read_model
@@ -49,8 +48,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     out = args.out or _folder_for(options, parent)
     config = _config(options, RunFolder(out).options() if args.mode == "append" else None)
     notice_unused(config, args.given)
-    make_folder(Path(out).parent)
     trainer = Trainer(config, out=out, mode=args.mode, callbacks=[ProgressBar()])
+    if args.out is None:
+        log.info(f"the run folder is {out}")
     minutes = config.max_minutes
     if minutes is not None:
         minutes = max(minutes - (time.monotonic() - args.began) / 60, 1e-6)
@@ -90,6 +90,4 @@ def _folder_for(options: dict[str, Any], parent: str | None) -> str:
     }
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]
     name = f"n_{config.n}_rs_{config.rs:g}_T_{config.T:g}_{config.orbital}_{digest}"
-    out = os.path.join(parent or "runs", name)
-    log.info(f"the run folder is {out}")
-    return out
+    return os.path.join(parent or "runs", name)

@@ -271,7 +271,7 @@ def _batch_sizes(given: dict[str, Any]) -> dict[str, int]:
     if walker is None and batch is None:
         return {}
     if size is None:
-        size = walker * (batch or 1) if walker else FIELDS["batchsize"].default
+        size = walker * (batch or 1) if walker else Config.batchsize
     walker = walker or size // (batch or 1)
     batch = batch or size // walker
     if walker * batch != size or walker < 2:

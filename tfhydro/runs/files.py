@@ -17,8 +17,8 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
     """The file's content, refused unread if it is longer than `limit` bytes."""
     try:
         with open(path, "rb") as file:
-            too_long = os.fstat(file.fileno()).st_size > limit
-            if too_long or len(data := file.read(limit + 1)) > limit:
+            size = os.fstat(file.fileno()).st_size or min(limit, 2**26)  # A pipe has none.
+            if size > limit or len(data := file.read(size + 1)) > limit:
                 raise InputError(f"{path} is past the size limit of {limit / 2**20:g} MiB")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -46,8 +46,9 @@ class RunFolder:
 
     def options(self) -> dict[str, Any] | None:
         """The options of the run here, or None if there is none. Others' files are an error."""
-        if os.path.exists(self.path) and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file, not a run folder")
+        nearest = next(p for p in (self.path, *self.path.parents) if os.path.exists(p))
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is a file, so {self.path} cannot be a run folder")
         file = self.path / "config.yaml"
         options = read_yaml(file) if os.path.exists(file) else {}
         if "format_version" in options:

@@ -129,10 +129,10 @@ def items(value: Any) -> list[Any]:
 
 
 def twist(value: Any) -> tuple[float, ...]:
-    items = items(value)
-    if len(items) not in (1, 3):
+    parts = items(value)
+    if len(parts) not in (1, 3):
         raise ValueError("must be one number or three")
-    return tuple(_finite(item) for item in items) * (3 // len(items))
+    return tuple(_finite(part) for part in parts) * (3 // len(parts))
 
 
 def blocks(value: Any) -> tuple[str, ...]:

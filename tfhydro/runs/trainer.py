@@ -61,7 +61,10 @@ class Trainer:
             self._folder.check_free()
         self._seen = self._folder.version() if self._folder else []
         start = find_start(config, self._folder, mode)
-        self._callbacks = [*recorders(start.config, self._folder), *callbacks]
+        self._callbacks: list[Callable[..., Any]] = [
+            *recorders(start.config, self._folder),
+            *callbacks,
+        ]
 
         from tfhydro.runs.model import Model
         from tfhydro.runs.recovery import Engine

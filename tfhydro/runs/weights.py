@@ -63,7 +63,7 @@ def save_model(model: "Model", path: PathLike) -> None:
 def load_into(
     model: "Model", source: PathLike, blocks: str | Iterable[str] | None = None
 ) -> dict[str, Any]:
-    """Load the named blocks, or all that fit. Returns {"loaded": [...], "skipped": {block: why}}."""
+    """Load these blocks, or all that fit. Returns {"loaded": [...], "skipped": {block: why}}."""
     try:
         names = blocks if blocks is None or isinstance(blocks, str) else list(blocks)
         wanted = None if names is None else kind.blocks(names)

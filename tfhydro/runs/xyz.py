@@ -36,6 +36,8 @@ def read_xyz(source: str | os.PathLike[str]) -> tuple[np.ndarray, float]:
     if len(lines) < 2 or "lattice" not in lines[1].lower():
         raise InputError(f'{path} has no cell: put Lattice="L 0 0 0 L 0 0 0 L" (Å) on line 2')
     frames = len(lines) // (int(lines[0]) + 2)
+    if frames < 2 and len(lines) != int(lines[0]) + 2:
+        raise InputError(f"{path} announces {lines[0]} atoms but lists {len(lines) - 2}")
     if frame is None and frames > 1:
         message = f"{path} has {frames} frames; using the last ({path}@0 picks the first)"
         warnings.warn(message, TfhydroWarning, stacklevel=2)
@@ -48,8 +50,6 @@ def read_xyz(source: str | os.PathLike[str]) -> tuple[np.ndarray, float]:
     except Exception as error:  # ASE signals a malformed file with many unrelated types.
         raise InputError(f"{path} is not a valid extended XYZ file: {error!s:.200}") from None
     assert not isinstance(atoms, list)
-    if frames == 1 and len(lines) != len(atoms) + 2:
-        raise InputError(f"{path} announces {len(atoms)} atoms but lists {len(lines) - 2}")
     if others := sorted(set(atoms.get_chemical_symbols()) - {"H"}):
         raise InputError(f"{path} holds another element ({', '.join(others)}); only H and D work")
     return _in_cube(path, atoms.positions / units.ANGSTROM, atoms.cell.array / units.ANGSTROM)

@@ -1,0 +1,111 @@
+"""A NumPy model and engine with the real ones' interface, to test runs without compiling.
+
+The engine is heavy-ball descent on a noisy parabola: like the real one it has state beside the
+weights, and noise that depends only on the seed and the step. Run as a script, this file is the
+`tfhydro` command on top of them.
+"""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+
+from tfhydro.analysis.logs import LOG_COLUMNS
+from tfhydro.analysis.results import QUANTITIES, Estimate, Result
+from tfhydro.analysis.samples import Samples
+from tfhydro.runs import weights
+
+LAYOUT = SimpleNamespace(
+    is_chief=True, any=bool, describe=lambda: ["CPU:0"], observed=lambda: {"flow": "CPU:0"}
+)
+
+
+class Model:
+    def __init__(self, config, *, layout=None):
+        self.config, self.layout, self.seeds = config, layout or LAYOUT, []
+        steps = 0 if config.nuclei is not None else config.flow_steps or 1
+        self.blocks = {
+            "flow": {f"step{i}/head/w": np.ones((config.flow_h1size, 3)) for i in range(steps)},
+            "occupations": {"output/w": np.ones(config.modelsize)},
+            "wavefunction": {"head/w": np.ones((config.wfn_h1size, 3))},
+        }
+
+    def arrays(self):
+        return {
+            block: {k: v.copy() for k, v in part.items()} for block, part in self.blocks.items()
+        }
+
+    def assign(self, block, arrays):
+        self.blocks[block] = dict(arrays)
+
+    def load_weights(self, source, *, blocks=None):
+        return weights.load_into(self, source, blocks)
+
+    def save(self, path):
+        weights.save_model(self, path)
+
+    def loss(self):
+        return float(np.mean(self.blocks["wavefunction"]["head/w"] ** 2))
+
+    def evaluate(self, samples, *, seed=0):
+        self.seeds.append(seed)
+        c = self.config
+        state = {"n": c.n, "rs": c.rs, "T": c.T, "isotope": c.isotope, "twist": c.twist_shift}
+        estimates = dict.fromkeys(QUANTITIES, Estimate(self.loss(), samples**-0.5))
+        return Result(**state, **estimates, samples=samples, failed_samples=0, cov_EP=0.0)
+
+    def sample(self, count, *, seed=0):
+        x = np.random.default_rng(seed).uniform(0, 4, (count, self.config.n, 3))
+        return Samples(x, np.zeros(x.shape[:2], int), x, 4.0, np.arange(count))
+
+
+class Engine:
+    def __init__(self, model):
+        self.model, self.velocity, self.chains = model, np.zeros(()), None
+
+    def _move(self, blocks, key):
+        noise = np.random.default_rng([self.model.config.seed, *key]).normal()
+        slope = self.model.blocks["wavefunction"]["head/w"].mean() + 0.01 * noise
+        self.velocity = 0.8 * self.velocity + 0.1 * slope
+        for block in blocks:
+            part = self.model.blocks[block]
+            self.model.assign(block, {k: v - self.velocity for k, v in part.items()})
+        return self.model.loss()
+
+    def step(self, iteration):
+        loss = self._move(list(self.model.blocks), (0, iteration))
+        return dict.fromkeys([*LOG_COLUMNS[1:], "F"], loss)
+
+    def pretrain(self, iteration):
+        return {"F_excess": self._move(["flow"], (1, iteration)), "F_error": 0.1}
+
+    def pretrain_steps(self, warm):
+        chosen = self.model.config.pretrain
+        return (0 if warm else 3) if chosen is None else chosen
+
+    def state(self):
+        return {"velocity": np.array(self.velocity)}
+
+    def restore(self, state):
+        self.velocity = state["velocity"]
+
+    def start_chains(self, *arguments):
+        self.chains = arguments
+
+
+MODULES = {
+    "tfhydro.runs.model": SimpleNamespace(Model=Model),
+    "tfhydro.runs.recovery": SimpleNamespace(Engine=Engine),
+}
+
+
+def install(monkeypatch):
+    for name, module in MODULES.items():
+        monkeypatch.setitem(sys.modules, name, module)
+
+
+if __name__ == "__main__":
+    from tfhydro.cli.main import main
+
+    sys.modules.update(MODULES)
+    sys.exit(main())

@@ -1,0 +1,123 @@
+"""The commands around a run: their options, output and exit status."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import standin
+
+from tfhydro import Config
+from tfhydro.analysis import read_log, read_samples
+from tfhydro.cli.main import COMMANDS, main
+from tfhydro.runs.sources import read_model
+
+JAX_RUN = Path(__file__).parent / "data/jax-run"
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    standin.install(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, *more, status=0):
+        assert main([*line.split(), *map(str, more)]) == status
+        return capsys.readouterr()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train --n 3", "even"),
+        ("train --rs -1e-3", "positive"),
+        ("train --T inf", "finite"),
+        ("train --batchsiz 8", "did you mean '--batchsize'"),
+        ("train flow.dept=3", "did you mean 'flow.depth'"),
+        ("train --lr_p 1 --lr_flow 2", "different values"),
+        ("train --hutchinson --laplacian exact", "different values"),
+        ("train --weights nowhere", "nowhere is no file"),
+        ("train --config nowhere", "cannot read"),
+        ("trian", "did you mean 'train'"),
+        ("", "give a command"),
+        ("evaluate run --samples 0", "at least 2"),
+        ("sample run --out x.txt", "must end in"),
+        ("scan --out s --rs 2 --part 3/2", "part must be"),
+        ("scf nowhere.xyz", "cannot read"),
+        ("plan --n 1000", "at most 256"),
+        ("bench --steps 0", "at least 1"),
+    ],
+)
+def test_bad_input_is_one_line_and_leaves_nothing(cli, tmp_path, line, cause):
+    out, err = cli(line, status=2)
+    assert out == "" and err.count("\n") == 1 and cause in err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_refusals_and_the_package_do_not_import_tensorflow(tmp_path):
+    code = """
+import sys, tfhydro
+from tfhydro.cli.main import main
+tfhydro.Config, tfhydro.Trainer, tfhydro.load, tfhydro.scan
+lines = ["train --n 3", "train --basis none", "train --weights none", "evaluate none"]
+assert [main(line.split()) for line in lines] == [2] * 4
+assert "tensorflow" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(f"{command} --help".split())
+    assert f"usage: tfhydro {command}" in capsys.readouterr().out
+
+
+def test_train_continue_evaluate_sample(cli):
+    first = json.loads(cli("train --out [a] --n 4 --T 1e4 --epoch 3 --devices 2 --json").out)
+    assert (first["n"], first["step"]) == (4, 3)
+    out, err = cli("train --out [a] --epoch 5")
+    assert "saved in [a]" in out and "training 5/5: F = " in err and "computed on: flow" in err
+    assert Config.read("[a]") == Config(n=4, T=1e4, epoch=5)
+    assert list(read_log("[a]")["epoch"]) == [1, 2, 3, 4, 5]
+    assert "T 10000.0 → 20000.0" in cli("train --out [a] --T 2e4", status=2).err
+    result = json.loads(cli("evaluate [a] --step 3 --samples 64 --rs 2 --json").out)
+    assert (result["F"]["value"], result["rs"], result["samples"]) == (first["F"]["value"], 2, 64)
+    cli("sample [a]/weights.pkl --samples 5 --out new/s.npz")
+    assert read_samples("new/s.npz").nuclei.shape == (5, 4, 3)
+
+
+def test_a_jax_command_line(cli, tmp_path):
+    line = "train --folder out --n 4 --dim 3 --K 1 --lr_p 0.1 --mc_steps_p 100 --hutchinson"
+    line += " --walker 4 --batch 2 --twist_shift 0.25 flow.depth=6 --remat +seed=7"
+    err = cli(line, "--epoch", 1).err
+    assert "no effect: K" in err and "no effect: mc_steps_p" in err
+    cli(line, "--epoch", 2)
+    (run,) = (tmp_path / "out").iterdir()
+    c = Config.read(run)
+    assert (c.lr_flow, c.batchsize, c.flow_depth, c.remat, c.seed) == (0.1, 8, 6, True, 7)
+    cli(line, "--epoch", 1, "--lr_e", 0.5)
+    assert len(list((tmp_path / "out").iterdir())) == 2
+
+
+def test_overrides_outrank_the_file(cli):
+    cli("train --out run num=6 --epoch 1 kpt=[0.25,0,0] --config", JAX_RUN / "config.yaml")
+    c = Config.read("run")
+    assert (c.n, c.epoch, c.twist_shift, c.batchsize) == (6, 1, (0.25, 0, 0), 32)
+
+
+def test_import(cli, tmp_path):
+    report = json.loads(cli("import --out w.pkl --json", JAX_RUN / "epoch_000012.pkl").out)
+    assert report["weights"] == {"flow": 720, "occupations": 4496, "wavefunction": 1440}
+    assert read_model("w.pkl").config == read_model(JAX_RUN).config
+    (tmp_path / "mine.pkl").write_text("mine")
+    assert "not our weights" in cli("import --out mine.pkl", JAX_RUN, status=2).err
+
+
+def test_scan(cli):
+    line = "scan --rs 1.8,2 --T 1e4 2e4 num=4 --epoch 2 --out grid"
+    assert cli(line).out.count("done") == 4
+    assert len(json.loads(cli("eos grid --json").out)["rows"]) == 4
+    assert cli(line, "--isotope", "H", status=1).out.count("failed") == 4

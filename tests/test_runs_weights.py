@@ -1,0 +1,131 @@
+"""Weights pickles: what loads, what is refused, and that nothing in a file is run."""
+
+import contextlib
+import os
+import pickle
+
+import numpy as np
+import pytest
+import standin
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from numpy.testing import assert_equal
+
+import tfhydro
+from tfhydro import Config, InputError
+from tfhydro.runs import pickles, sources
+from tfhydro.runs.stored import MAX_WEIGHTS_BYTES, Stored, decode, encode
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    standin.install(monkeypatch)
+    trainer = tfhydro.Trainer(Config(n=4, flow_steps=2, devices=2, track=tmp_path / "t.jsonl"))
+    trainer.step()
+    trainer.model.save(tmp_path / "w.pkl")
+    return tmp_path / "w.pkl", trainer.model.arrays()
+
+
+def edit(path, change):
+    content = pickle.loads(path.read_bytes())
+    change(content)
+    path.write_bytes(pickle.dumps(content))
+
+
+@given(
+    arrays.arrays(st.sampled_from(["<f8", ">f8", "f4", "i4", "c16", "?"]), arrays.array_shapes()),
+    st.integers(2, 5),
+    st.booleans(),
+)
+def test_arrays_read_as_pickle_reads_them(array, protocol, transpose):
+    value = {"a": [array.T if transpose else array, np.float64(0.5), None, ("x", 1)]}
+    assert_equal(pickles.loads(pickle.dumps(value, protocol), "file"), value)
+
+
+@given(st.data())
+def test_damaged_bytes_give_input_errors_only(data):
+    whole = encode(Stored(Config(), {"flow": {"w": np.ones(3)}}))
+    cut = data.draw(st.integers(0, len(whole) - 1))
+    with pytest.raises(InputError):
+        pickles.loads(whole[:cut], "file")
+    changed = whole[:cut] + data.draw(st.binary(min_size=1, max_size=1)) + whole[cut + 1 :]
+    with contextlib.suppress(InputError):
+        decode(pickles.loads(changed, "file"), "file")
+
+
+def test_other_callables_are_not_run(tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    (tmp_path / "w.pkl").write_bytes(pickle.dumps({"format_version": 1, "x": MakesFolder()}))
+    with pytest.raises(InputError, match="names .*mkdir"):
+        tfhydro.load(tmp_path / "w.pkl")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_object_arrays_and_endless_nesting_are_refused():
+    nested = [0]
+    for _ in range(60):
+        nested = [nested, nested]
+    for value, cause in ((np.array([None]), "not of numbers"), (nested, "size limit")):
+        with pytest.raises(InputError, match=cause):
+            pickles.loads(pickle.dumps(value), "file")
+
+
+def test_size_limit(saved):
+    os.truncate(saved[0], MAX_WEIGHTS_BYTES + 1)
+    with pytest.raises(InputError, match="size limit of 1024 MiB"):
+        tfhydro.load(saved[0])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda c: c.update(format_version=2), "format version 2, newer"),
+        (lambda c: c.pop("config"), "no 'config'"),
+        (lambda c: c["blocks"]["wavefunction"].update({"head/w": np.ones(2)}), "head/w has the sh"),
+        (lambda c: c["blocks"]["wavefunction"]["head/w"].fill(np.nan), "head/w holds non-finite"),
+        (lambda c: c["blocks"]["wavefunction"].update(extra=np.ones(2)), "extra is not a weight"),
+        (lambda c: c["blocks"]["flow"].pop("step1/head/w"), "step1/head/w is missing"),
+    ],
+)
+def test_bad_files_leave_the_model_alone(saved, change, cause):
+    edit(saved[0], change)
+    model = standin.Model(Config(flow_steps=2))
+    before = model.arrays()
+    with pytest.raises(InputError, match=cause):
+        model.load_weights(saved[0])
+    assert_equal(model.arrays(), before)
+
+
+def test_load_at_another_state_point_drops_the_senders_job_options(saved):
+    edit(saved[0], lambda c: c["config"].update(state_log="elsewhere"))
+    model = tfhydro.load(saved[0], n=8, T=1e4)
+    assert model.config == Config(n=8, T=1e4, flow_steps=2)
+    assert_equal(model.arrays(), saved[1])
+
+
+def test_some_blocks(saved, caplog):
+    path, weights = saved
+    model = standin.Model(Config(flow_steps=3, wfn_h1size=7))
+    assert model.load_weights(path, blocks=["flow"])["loaded"] == ["flow"]
+    assert_equal(model.arrays()["flow"], weights["flow"] | {"step2/head/w": np.ones((64, 3))})
+    assert (model.arrays()["occupations"]["output/w"] == 1).all()
+    assert model.load_weights(path)["loaded"] == ["flow", "occupations"]
+    assert "not loaded: wavefunction (wfn_h1size is 32 in the file and 7 here)" in caplog.text
+    with pytest.raises(InputError, match="cannot load wavefunction"):
+        model.load_weights(path, blocks="wavefunction")
+    assert "flow_steps is 2" in standin.Model(Config()).load_weights(path)["skipped"]["flow"]
+
+
+def test_float32_and_shipped_names(saved, monkeypatch):
+    path, weights = saved
+    single = weights["occupations"]["output/w"].astype(np.float32)
+    edit(path, lambda c: c["blocks"]["occupations"].update({"output/w": single}))
+    monkeypatch.setattr(sources, "shipped", lambda: {"n4-rs1.86-T31250": path})
+    loaded = tfhydro.load("n4-rs1.86-T31250").arrays()["occupations"]["output/w"]
+    assert loaded.dtype == np.float64 and (loaded == single).all()
+    with pytest.raises(InputError, match="did you mean 'n4-rs1.86-T31250'"):
+        tfhydro.load("n4-rs1.86-T3125")
