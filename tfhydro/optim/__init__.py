@@ -2,8 +2,22 @@
 
 from tfhydro.optim.exchange import Exchange
 from tfhydro.optim.flat import Flat
+from tfhydro.optim.hessian import hessian_blocks, hessian_vector_product, split_groups
 from tfhydro.optim.jacobian import scores
+from tfhydro.optim.newton import Newton
 from tfhydro.optim.optimizers import Adam, NaturalGradient, Proposal
 from tfhydro.optim.solvers import Solver
 
-__all__ = ["Adam", "Exchange", "Flat", "NaturalGradient", "Proposal", "Solver", "scores"]
+__all__ = [
+    "Adam",
+    "Exchange",
+    "Flat",
+    "NaturalGradient",
+    "Newton",
+    "Proposal",
+    "Solver",
+    "hessian_blocks",
+    "hessian_vector_product",
+    "scores",
+    "split_groups",
+]

@@ -17,7 +17,11 @@ def as_float64(value: Any) -> tf.Tensor:
 
 
 def _open_layer(leaf: Any) -> Any:
-    return list(leaf.trainable_variables) if hasattr(leaf, "trainable_variables") else leaf
+    if not hasattr(leaf, "trainable_variables"):
+        return leaf
+    if not getattr(leaf, "built", True):
+        raise InputError(f"layer {leaf.name} is not built, so it has no weights yet")
+    return list(leaf.trainable_variables)
 
 
 def _tf_variable(leaf: Any) -> tf.Variable:
@@ -50,7 +54,7 @@ class Flat:
         self.sizes = [math.prod(variable.shape) for variable in self.variables]
         self.size: int = sum(self.sizes)
         if not self.size:
-            raise InputError("there are no weights: the nest is empty, or a layer is not built")
+            raise InputError("there are no weights: the nest is empty")
         seen = set()
         for variable in self.variables:
             if id(variable) in seen:
