@@ -15,7 +15,6 @@ LATTICES = [
     (np.zeros((1, 3)), 2.0, -2.837297479480620 / 4),
     (BCC, box_length(2, 1), 2 * -0.895929255682),
     (FCC, box_length(4, 1), 4 * -0.895873615195),
-    (BCC, 3.77945227, -0.96289961022),
 ]
 
 
@@ -35,6 +34,14 @@ def test_energies_ignore_origin_order_images_and_splitting(seed, kappa):
     shift = rng.normal(size=3) + L * rng.integers(-2, 3, size=(4, 3))
     moved = Ewald(L, kappa)(tf.constant(s + shift), tf.constant(x[:, ::-1] + shift))
     np.testing.assert_allclose(moved, Ewald(L)(tf.constant(s), tf.constant(x)), rtol=0, atol=1e-8)
+
+
+def test_two_protons():
+    """QMCPACK's figure is itself 9e-8 from what the bcc constant gives for its cell."""
+    L = 3.77945227
+    energy = float(Ewald(L).energy(tf.constant(L * BCC[None]))[0])
+    assert energy == pytest.approx(2 * -0.895929255682 * box_length(2, 1) / L, abs=1e-8)
+    assert energy == pytest.approx(-0.96289961022, abs=1e-7)
 
 
 def test_caesium_chloride_checks_the_attraction():

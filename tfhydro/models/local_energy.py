@@ -98,7 +98,8 @@ def local_kinetic(
         laplacian = along(probe)
 
     moving = (np.arange(net.fixed + n) >= net.fixed) * 1.0
-    ends = net.targets((moving[:, None] + moving)[None, :, None, :, None])
+    movers = (moving[:, None] + moving) * (1 - np.eye(len(moving)))  # in each pair
+    ends = net.targets(movers[None, :, None, :, None])
     seconds = [
         Dual(*(part * count for part in f.laplacian()))
         for f, count in zip(functions, ends, strict=True)

@@ -48,10 +48,11 @@ def invert(matrices: tf.Tensor) -> Inverse:
 
 @tf.function(jit_compile=True, autograph=False)
 def _batched_eigh(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    values, vectors = tf.linalg.eigh(matrices)
+    # XLA's eigenvalues of a complex matrix come back garbled, so take Rayleigh quotients.
+    _, vectors = tf.linalg.eigh(matrices)
     for _ in range(2):  # Newton-Schulz steps square the departure from orthonormality.
         vectors = 1.5 * vectors - 0.5 * vectors @ tf.matmul(vectors, vectors, adjoint_a=True)
-    return values, vectors
+    return tf.reduce_sum(tf.math.conj(vectors) * (matrices @ vectors), axis=1), vectors
 
 
 def eigh(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -70,7 +70,7 @@ class CellBasis:
         twist = twist[:, :, None, None, None]
         alpha = atomic.exponents[:, None, None]
         power = atomic.powers[:, :, None, None]
-        reach = math.sqrt((25 if r.dtype == tf.float64 else 14) / alpha.min())
+        reach = math.sqrt((32 if r.dtype == tf.float64 else 14) / alpha.min())
         images = math.ceil(reach / self.L - 0.5)
         shifts = np.arange(-images, images + 1.0).reshape(-1, 1, 1, 1, 1, 1)
         x = (d - cell - shifts) * self.L

@@ -32,6 +32,7 @@ GAUSSIAN_LIMIT = 50000
 """From this temperature in K on, Gaussians alone lack the states that carry the entropy."""
 TRAINING_GRID, CONVERGED_GRID = 0.5, 0.16
 """Default grid spacings in bohr: for choosing orbitals, and for the `scf` command."""
+_CLASSIC_KB = 0.5 / 157888.088922572  # the JAX program's, which its transformers were trained with
 _RADIAL_GAIN = 1.0
 
 
@@ -128,7 +129,7 @@ def occupations(config: Config, count: int) -> Occupations:
         TransformerSizes(config.nlayers, config.modelsize, config.nheads, config.nhidden),
         config.n,
         count,
-        KB * config.T,
+        config.T * (_CLASSIC_KB if config.ansatz == "classic" else KB),
         _rng(config, 1),
         precision(config),
         classic=config.ansatz == "classic",
