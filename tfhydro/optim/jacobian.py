@@ -18,6 +18,7 @@ def map_in_chunks(function: Callable[[Any], tf.Tensor], items: Any, chunk: int |
 
     The function is traced once: the last chunk is filled up with copies of the last item.
     """
+    function = tf.autograph.experimental.do_not_convert(function)
     leading = tf.nest.flatten(items)[0]
     known = leading.shape[0]
     if chunk is None or (known is not None and known <= chunk):
@@ -60,7 +61,8 @@ def scores(
     """∂ function(sample) / ∂ weights for every sample of a batch.
 
     Args:
-        function: maps one sample, without the batch axis, to a scalar or to C channels.
+        function: maps one sample, without the batch axis, to a scalar or to C channels. It is
+            traced without AutoGraph.
         variables: anything that `Flat` takes. Weights that the function does not use get zeros.
         batch: a tensor or a nest of tensors, with the samples along axis 0.
         chunk: samples to vectorise at a time, which bounds memory; by default all.
