@@ -41,7 +41,7 @@ def main():
 
     def row_by_row():
         tape, gradient = taped()
-        units = np.eye(flat.size)
+        units = np.eye(100, flat.size)
         return tf.stack(
             [flat.flatten(tape.gradient(gradient, weights, tf.constant(u))) for u in units]
         )
@@ -50,8 +50,8 @@ def main():
     methods = {  # in order of memory, since the process's peak never falls
         "hessian_blocks, one group": tf.function(lambda: blocks([weights])),
         "hessian_blocks, two devices": tf.function(lambda: blocks(halves, ["CPU:0", "CPU:1"])),
-        "eager, one pass per row": row_by_row,
         "GradientTape.jacobian": tf.function(jacobian),
+        "eager passes, 100 rows only": row_by_row,
     }
     print(f"{flat.size} weights{'':18} first s  later s    CPU s  peak MB  difference")
     first = None
@@ -63,7 +63,8 @@ def main():
             times.append([time.perf_counter(), time.process_time()] - start)
         first = hessian if first is None else first
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        (wall, cpu), difference = np.median(times[-3:], 0), abs(hessian - first).max()
+        wall, cpu = np.median(times[-3:], 0)
+        difference = abs(hessian - first[: len(hessian)]).max()
         print(f"{name:29}{times[0][0]:9.2f}{wall:9.2f}{cpu:9.2f}{peak:9.0f}{difference:12.0e}")
 
 

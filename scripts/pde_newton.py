@@ -69,7 +69,7 @@ def network(weights, points):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--weights", type=Path, default="pde_start.pkl", help="made if missing")
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=150)
     args = parser.parse_args()
     if args.steps < 1:
         parser.error("--steps must be at least 1")

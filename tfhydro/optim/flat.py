@@ -8,12 +8,20 @@ import tensorflow as tf
 from tfhydro.errors import InputError
 
 
-def as_float64(value: Any) -> tf.Tensor:
-    """Convert to float64, without passing Python numbers through float32."""
-    tensor = tf.convert_to_tensor(value, dtype_hint=tf.float64)
+def as_real(value: Any) -> tf.Tensor:
+    """Convert to a tensor. Arrays keep their type, and Python numbers become float64."""
+    if isinstance(value, int | float | list | tuple):
+        tensor = tf.convert_to_tensor(value, dtype_hint=tf.float64)
+    else:
+        tensor = tf.convert_to_tensor(value)
     if tensor.dtype.is_complex:
         raise InputError("expected real numbers; pass real and imaginary parts as two channels")
-    return tf.cast(tensor, tf.float64)
+    return tensor
+
+
+def as_float64(value: Any) -> tf.Tensor:
+    """Convert to float64, without passing Python numbers through float32."""
+    return tf.cast(as_real(value), tf.float64)
 
 
 def _open_layer(leaf: Any) -> Any:
@@ -87,7 +95,7 @@ class Flat:
         return tf.concat(pieces, 0)
 
     def _split(self, vector: Any) -> list[tf.Tensor]:
-        vector = tf.convert_to_tensor(vector, dtype_hint=self.dtype)
+        vector = as_real(vector)
         if not vector.shape.is_compatible_with([self.size]):
             raise InputError(f"expected a vector of length {self.size}, got shape {vector.shape}")
         return [

@@ -71,7 +71,7 @@ class Groups:
             check_devices(devices)
             if len(devices) != len(groups):
                 raise InputError(f"got {len(devices)} devices for {len(groups)} groups")
-        self.devices: list[str | None] = list(devices or [None] * len(groups))
+        self.devices: list[str | None] = list(devices) if devices else [None] * len(groups)
         self.whole = Flat([flat.variables for flat in self.flats])
 
     def check_memory(self, entries: int, limit: int | None = None) -> None:

@@ -22,6 +22,8 @@ def map_in_chunks(function: Callable[[Any], tf.Tensor], items: Any, chunk: int |
     leading = tf.nest.flatten(items)[0]
     known = leading.shape[0]
     if chunk is None or (known is not None and known <= chunk):
+        if tf.executing_eagerly():  # its own tracing would rename errors to AutoGraph's
+            return tf.function(lambda: tf.vectorized_map(function, items), autograph=False)()
         return tf.vectorized_map(function, items)
     if known is not None:
         chunk = -(-known // -(-known // chunk))  # as many chunks, with the least filling

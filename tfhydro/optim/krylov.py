@@ -67,7 +67,8 @@ def _conjugate_gradients(
         x, residual, direction, _ = state
         image = tf.ensure_shape(product(direction), rhs.shape)
         curvature, size = dot(direction, image), dot(residual, weights * residual)
-        length = tf.where(curvature > 0, size / curvature, 0)
+        usable = (curvature > 0) | tf.equal(count, 0)  # the first direction beats no step at all
+        length = tf.where(usable, tf.math.divide_no_nan(size, tf.abs(curvature)), 0)
         x, residual = x + length * direction, residual - length * image
         direction = weights * residual + dot(residual, weights * residual) / size * direction
         return count + 1, x, residual, direction, curvature > 0

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfhydro.errors import InputError
 from tfhydro.optim import solvers
 from tfhydro.optim.exchange import Alone, Exchange
-from tfhydro.optim.flat import Flat, as_float64
+from tfhydro.optim.flat import Flat, as_float64, as_real
 from tfhydro.optim.jacobian import closure_jacobian
 from tfhydro.optim.krylov import dot
 from tfhydro.optim.limits import check_memory
@@ -122,7 +122,7 @@ class Optimizer:
                     raise InputError(f"outputs have shape {implicit.shape} but residuals {shape}")
                 return implicit
             scores = closure_jacobian(scores, self.flat)
-        scores = tf.convert_to_tensor(scores, dtype_hint=tf.float64)
+        scores = as_real(scores)
         if scores.dtype not in (tf.float32, tf.float64):
             raise InputError(f"scores must be float32 or float64, got {scores.dtype.name}")
         expected = shape.concatenate([self.flat.size])
