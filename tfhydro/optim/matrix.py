@@ -13,7 +13,7 @@ from tfhydro.optim.flat import Flat
 SLICE = 2048
 """Parameters that are centred and exchanged at a time."""
 PANEL = 256
-"""Rows of a Gram matrix that one matrix product computes."""
+"""Rows of a Gram matrix that one matrix product computes; twice as many if it is large."""
 PROBES = 32
 """Random vectors that estimate the diagonal of OᵀO when O is not stored."""
 
@@ -28,9 +28,10 @@ def _lower_panels(x: tf.Tensor) -> list[tf.Tensor]:
     rows = x.shape[0]
     if rows is None or rows <= PANEL:
         return [tf.matmul(x, x, transpose_b=True)]
+    height = PANEL if rows <= 4 * PANEL else 2 * PANEL
     return [
-        tf.matmul(x[start : start + PANEL], x[: start + PANEL], transpose_b=True)
-        for start in range(0, rows, PANEL)
+        tf.matmul(x[start : start + height], x[: start + height], transpose_b=True)
+        for start in range(0, rows, height)
     ]
 
 
@@ -109,17 +110,19 @@ class StoredScores(ScoreMatrix):
         Slices of parameters are gathered one after another, so no device holds all of O.
         """
         count = self._raw.shape[0]
+        rows = count and count * self.channels * self.exchange.size
         width = min(SLICE, -(-self.size // self.exchange.size))
         panels: list[tf.Tensor] = []
         for start in range(0, self.size, width):
+            columns = min(width, self.size - start)
             with tf.control_dependencies(panels):
-                piece = self._raw[:, :, start : start + width]
-            shape = [count and count * self.exchange.size, *piece.shape[1:]]
-            piece = tf.ensure_shape(self.exchange.gather(piece), shape)
+                piece = tf.slice(self._stacked, [0, start], [-1, columns])
+            piece = tf.ensure_shape(self.exchange.gather(piece), [rows, columns])
             with placed(device):
-                if self.center:
-                    piece -= tf.reduce_mean(piece, 0)
-                new = _lower_panels(tf.reshape(piece, [-1, shape[2]]))
+                if self.center:  # bias_add is several times faster than broadcasting on a CPU
+                    piece = tf.reshape(piece, [-1, self.channels * columns])
+                    piece = tf.nn.bias_add(piece, -tf.reduce_mean(piece, 0))
+                new = _lower_panels(tf.reshape(piece, [-1, columns]))
                 panels = [a + b for a, b in zip(panels, new, strict=True)] if panels else new
         with placed(device):
             return _symmetric(panels) / self.samples
