@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from tfhydro.cli.arguments import add_options, gather
-from tfhydro.cli.report import print_table
 from tfhydro.compat import checkpoint
 from tfhydro.errors import InputError
 from tfhydro.runs import pickles
@@ -71,6 +70,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         values = check(model, *walkers)
         report |= values
         if not args.json:
-            rows = zip(*values.values(), strict=True)
-            print_table(list(values), ([float(x) for x in row] for row in rows))
+            print("".join(f"{name:>18}" for name in values))
+            for row in zip(*values.values(), strict=True):
+                print("".join(f"{x:18.9f}" for x in row))
     return report
