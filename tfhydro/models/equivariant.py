@@ -1,23 +1,21 @@
 """A permutation- and translation-equivariant displacement of particles on the torus.
 
 A pair stream sees only d_ij, and a particle stream is fed by its means over each group. The
-Jacobian travels forward with the values: three tangents per pair, and dense ones only per particle,
-[B, k, a, j, F] = ∂h_j/∂x_ka.
+Jacobian travels forward with the values, in jets: three tangents per pair, [B, i, 1 + 3, j, F], and
+dense ones only per particle, [B, j, 1 + 3n, F].
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.models.network import Weights, dense_layer, linear
-from tfhydro.models.pairs import HEAD_RANGES, Dual, Features, RadialHead
+from tfhydro.models.network import Weights, dense_layer, linear, product
+from tfhydro.models.pairs import HEAD_RANGES, Features, RadialHead
+from tfhydro.numerics.fusion import stored
 from tfhydro.physics.cell import minimum_image
-
-Activation = Callable[[Dual], Dual]
 
 
 class Sizes(NamedTuple):
@@ -29,18 +27,37 @@ class Sizes(NamedTuple):
     harmonics: int
 
 
-def tanh(x: Dual) -> Dual:
-    """tanh, with the chain rule. The value is a tensor of its own, so it has its own cotangent."""
-    h = tf.tanh(x.value)
-    return Dual(tf.identity(h), None if x.tangent is None else (1 - h * h) * x.tangent)
+class Displacement(NamedTuple):
+    """Its value [B, 3n], and its derivative [B, 3n, 3n] with one row per coordinate of x."""
+
+    value: tf.Tensor
+    tangent: tf.Tensor | None
 
 
-def _add(x: Dual, y: Dual) -> Dual:
-    return Dual(x.value + y.value, None if x.tangent is None else x.tangent + y.tangent)
+def value_row(jet: tf.Tensor) -> np.ndarray:
+    """1 for a jet's value and 0 for its tangents, shaped to multiply it."""
+    return np.eye(jet.shape[2])[0].reshape(-1, *[1] * (len(jet.shape) - 3))
 
 
-def _linear(x: Dual, w: tf.Tensor, b: tf.Tensor | None = None) -> Dual:
-    return Dual(linear(x.value, w, b), None if x.tangent is None else linear(x.tangent, w))
+def tanh(jet: tf.Tensor) -> tf.Tensor:
+    """tanh of a jet, by the chain rule."""
+    if jet.shape[2] == 1:
+        return stored(tf.tanh(jet))
+    first = value_row(jet)
+
+    @tf.custom_gradient
+    def apply(x: tf.Tensor) -> tuple:
+        h = stored(tf.tanh(x[:, :, :1]))
+        result = stored(tf.where(first > 0, h, (1 - h * h) * x))
+
+        def backward(up: tf.Tensor) -> tf.Tensor:
+            up = stored(up)
+            rows = tf.reduce_sum(stored(up * result * (1 - first)), axis=2, keepdims=True)
+            return stored((1 - h * h) * up - 2 * h * rows * first)
+
+        return result, backward
+
+    return apply(jet)
 
 
 @dataclass(frozen=True)
@@ -85,98 +102,125 @@ class Equivariant:
         radial = np.zeros((3 if self.fixed else 1, len(HEAD_RANGES)))
         return arrays | {"head/w": np.zeros((h1, 3)), "radial": radial}
 
-    def separations(self, y: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-        """d_ij, [B, i, 1, j, 3], for all particles [B, m, 3]."""
-        return tf.cast(minimum_image(y[:, :, None, None] - y[:, None, None], self.L), dtype)
+    def separations(self, y: tf.Tensor) -> tf.Tensor:
+        """y_i - y_j, [B, 3, i, j], for vectors y [B, m, 3] of all particles."""
+        y = tf.transpose(y, [0, 2, 1])
+        return y[..., None] - y[:, :, None]
 
-    def pair_functions(self, w: Weights, d: tf.Tensor) -> list[Features | RadialHead]:
-        """The features, and the radial head if there is one. `targets` cuts pairs to fit each."""
-        distinct = 1 - np.eye(sum(self.groups))
-        features = Features(d, self.L, distinct, self.sizes.harmonics, self.classic)
+    def targets(self, pairs: tf.Tensor) -> list[tf.Tensor]:
+        """[..., i, j] as each pair function needs it: whole, then for moving j alone."""
+        return [pairs] if self.classic else [pairs, pairs[..., self.fixed :]]
+
+    def pair_vectors(self, d: tf.Tensor) -> list[tf.Tensor]:
+        """`separations` for each pair function, [B, 3, 1, pairs]."""
+        return [stored(tf.reshape(x, [d.shape[0], 3, 1, -1])) for x in self.targets(d)]
+
+    def pair_functions(self, w: Weights, y: tf.Tensor) -> list[Features | RadialHead]:
+        """The features of particles at y [B, m, 3], and the radial head if there is one."""
+        dtype, distinct = w["head/w"].dtype, 1 - np.eye(sum(self.groups))
+        d = self.pair_vectors(tf.cast(minimum_image(self.separations(y), self.L), dtype))
+        features = Features(d[0], self.L, distinct, self.sizes.harmonics, self.classic)
         if self.classic:
             return [features]
         group = np.repeat(np.arange(len(self.groups)), self.groups)[:, None]
         kind = np.where(group == 0, 0, 1 + (group == group[self.fixed :].T))
-        choice = np.eye(w["radial"].shape[1])[kind.ravel()] * self.radial_gain
-        strengths = tf.constant(choice, d.dtype) @ w["radial"]
-        strengths = tf.reshape(strengths, [-1, len(kind), 1, kind.shape[1], len(HEAD_RANGES)])
-        moved = self.targets(d)[1]
-        return [features, RadialHead(moved, self.L, distinct[:, self.fixed :], strengths)]
+        distinct = distinct[:, self.fixed :]
+        choice = np.eye(w["radial"].shape[1])[:, kind.ravel()] * distinct.ravel() * self.radial_gain
+        strengths = tf.matmul(w["radial"], tf.constant(choice, dtype), transpose_a=True)
+        return [features, RadialHead(d[1], self.L, distinct, strengths)]
 
-    def targets(self, pairs: tf.Tensor) -> list[tf.Tensor]:
-        """A pair tensor as each pair function sees it: whole, then for moving j alone."""
-        return [pairs] if self.classic else [pairs, pairs[:, :, :, self.fixed :]]
-
-    def displace(self, w: Weights, y: tf.Tensor, jacobian: bool) -> Dual:
+    def displace(self, w: Weights, y: tf.Tensor, jacobian: bool) -> Displacement:
         """`streams` for particles at y [B, m, 3]."""
-        d = self.separations(y, w["head/w"].dtype)
-        return self.streams(w, [f.at(jacobian) for f in self.pair_functions(w, d)])
+        return self.streams(w, [f.at(jacobian) for f in self.pair_functions(w, y)])
 
     def streams(
-        self, w: Weights, pairs: list[Dual], activation: Activation = tanh, biased: bool = True
-    ) -> Dual:
-        """The displacement [B, 3n] and its derivative [B, 3n, 3n], one row per coordinate of x.
+        self,
+        w: Weights,
+        pairs: list[tf.Tensor],
+        activation: Callable[[tf.Tensor], tf.Tensor] = tanh,
+        biased: bool = True,
+    ) -> Displacement:
+        """The displacement, from the jets of the pair functions.
 
         Everything but `activation` and the biases is linear, so the same code carries a
         directional derivative when given the linearised activation.
         """
+
+        def activate(x: tf.Tensor, layer: str) -> tf.Tensor:
+            if biased:
+                b = w[f"{layer}/b"]
+                x += tf.reshape(b, [b.shape[0], *[1] * (len(x.shape) - 2), -1]) * value_row(x)
+            return activation(x)
+
         h1, h2, depth = None, pairs[0], self.sizes.depth
         for i in range(depth):
             first = 0 if i < depth - 1 else self.fixed  # Fixed particles need no last layer.
-            b = w[f"particle{i}/b"] if biased else None
-            update = activation(self._combine(h1, h2, w[f"particle{i}/w"], b, first))
-            h1 = update if h1 is None else _add(update, _from(h1, first))
+            update = activate(self._combine(h1, h2, w[f"particle{i}/w"], first), f"particle{i}")
+            h1 = update if h1 is None else stored(update + h1[:, first:])
             if i < depth - 1:
-                b = w[f"pair{i}/b"] if biased else None
-                update = activation(_linear(h2, w[f"pair{i}/w"], b))
-                h2 = _add(update, h2) if i else update
-        assert h1 is not None
-        value, tangent = _linear(h1, w["head/w"] * self.rs)
+                update = activate(linear(h2, w[f"pair{i}/w"]), f"pair{i}")
+                h2 = stored(update + h2) if i else update
+        jet = linear(h1, w["head/w"] * self.rs)
         for radial in pairs[1:]:
-            value += tf.reduce_sum(radial.value, axis=1, keepdims=True)
-            if radial.tangent is not None:
-                own = tf.reduce_sum(radial.tangent, axis=1, keepdims=True)
-                tangent += radial.tangent[:, self.fixed :] - own * self._itself(self.fixed)
-        value = tf.reshape(value, [value.shape[0], -1])
-        shape = [*value.shape, value.shape[1]]
-        return Dual(value, None if tangent is None else tf.reshape(tangent, shape))
+            radial = tf.reshape(radial, [*radial.shape[:3], sum(self.groups), -1])
+            total = tf.transpose(tf.reduce_sum(radial, axis=3), [0, 3, 2, 1])
+            others = tf.transpose(radial[:, :, 1:, self.fixed :], [0, 4, 3, 2, 1])
+            jet += self._dense(total, others, self.fixed)
+        rows = tf.reshape(tf.transpose(stored(jet), [0, 2, 1, 3]), [jet.shape[0], jet.shape[2], -1])
+        return Displacement(rows[:, 0], rows[:, 1:] if jet.shape[2] > 1 else None)
 
-    def _itself(self, first: int) -> np.ndarray:
-        """δ_kj for moving k and j from `first` on."""
-        return np.eye(sum(self.groups))[self.fixed :, None, first:, None]
+    def _dense(self, total: tf.Tensor, others: tf.Tensor | None, first: int) -> tf.Tensor:
+        """The particle jet of a sum over pairs, for j from `first` on.
 
-    def _combine(
-        self, h1: Dual | None, h2: Dual, w: tf.Tensor, b: tf.Tensor | None, first: int
-    ) -> Dual:
-        """A particle layer's input: its own h1, then each group's mean h1, then mean h2."""
-        spans = [slice(*ends) for ends in pairwise(accumulate(self.groups, initial=0))]
+        `total` [B, j, 1 + 3, F] is the sum's pair jet, whose tangents belong to j itself with a
+        minus sign. `others` [B, j, k, 3, F] holds the tangents of its terms for moving k.
+        """
+        if total.shape[2] == 1:
+            return total
+        itself = np.eye(sum(self.groups))[first:, self.fixed :]
+        batch, count, _, width = total.shape
 
-        def means(x: tf.Tensor, axis: int) -> tf.Tensor:
-            parts = tf.split(x, self.groups, axis=axis)
-            return tf.concat([tf.reduce_mean(part, axis, keepdims=True) for part in parts], -1)
+        @tf.custom_gradient
+        def assemble(total: tf.Tensor, others: tf.Tensor) -> tuple:
+            tangents = stored(others - total[:, :, None, 1:] * itself[..., None, None])
+            tangents = tf.reshape(tangents, [batch, count, -1, width])
 
-        h2 = _from(h2, first)
-        width = h2.value.shape[-1]
-        w_pairs = w[:, -len(spans) * width :]
-        total = Dual(linear(means(h2.value, 1), w_pairs, b))
-        if h2.tangent is not None:
-            by_others = [
-                linear(h2.tangent[:, span], w_group / size)
-                for span, size, w_group in zip(
-                    spans, self.groups, tf.split(w_pairs, len(spans), axis=1), strict=True
-                )
-                if span.start >= self.fixed
-            ]
-            by_itself = linear(means(h2.tangent, 1), w_pairs) * self._itself(first)
-            total = Dual(total.value, tf.concat(by_others, axis=1) - by_itself)
+            def backward(up: tf.Tensor) -> tuple:
+                spread = tf.reshape(up[:, :, 1:], others.shape)
+                diagonal = np.arange(count) * itself.shape[1] + itself.argmax(axis=1)
+                own = tf.gather(tf.reshape(spread, [batch, -1, 3, width]), diagonal, axis=1)
+                own *= -itself.sum(axis=1)[:, None, None]
+                return stored(tf.concat([up[:, :, :1], own], axis=2)), spread
+
+            return stored(tf.concat([stored(total[:, :, :1]), tangents], axis=2)), backward
+
+        return assemble(stored(total), others)
+
+    def _means(self, x: tf.Tensor) -> tf.Tensor:
+        """[B, m, ...] → [B, groups, ...]."""
+        weights = np.repeat(np.diag(1 / np.array(self.groups)), self.groups, axis=1)
+        means = tf.constant(weights, x.dtype) @ tf.reshape(x, [*x.shape[:2], -1])
+        return tf.reshape(means, [x.shape[0], len(self.groups), *x.shape[2:]])
+
+    def _combine(self, h1: tf.Tensor | None, h2: tf.Tensor, w: tf.Tensor, first: int) -> tf.Tensor:
+        """A particle layer's weights times its input: own h1, mean h1 and mean h2 of each group."""
+        count, batch = len(self.groups), h2.shape[0]
+        width = 0 if h1 is None else h1.shape[-1]
+        w_own, w_pooled, w_pairs = tf.split(w, [width, count * width, count * h2.shape[-1]], axis=1)
+        means = tf.transpose(self._means(h2)[:, :, :, first:], [0, 3, 2, 1, 4])
+        summed = linear(tf.reshape(means, [*means.shape[:3], -1]), w_pairs)
+        others = None
+        if h2.shape[2] > 1:
+            moving = self.groups[1:] if self.fixed else self.groups  # These are equal in size.
+            w_groups = tf.reshape(w_pairs, [w.shape[0], count, -1, w.shape[2]])[:, -len(moving) :]
+            tangents = h2[:, self.fixed :, 1:, first:]
+            rows = tf.reshape(tangents, [batch, len(moving), -1, h2.shape[-1]])
+            others = tf.reshape(product(rows, w_groups / moving[0]), [*tangents.shape[:-1], -1])
+            others = tf.transpose(others, [0, 3, 1, 2, 4])
+        total = self._dense(summed, others, first)
         if h1 is None:
             return total
-        width = h1.value.shape[-1]
-        pooled = Dual(*(None if x is None else means(x, 3) for x in h1))
-        total = _add(total, _linear(pooled, w[:, width : (1 + len(spans)) * width]))
-        return _add(total, _linear(_from(h1, first), w[:, :width]))
-
-
-def _from(x: Dual, first: int) -> Dual:
-    """The part for particles j from `first` on."""
-    return Dual(*(None if part is None else part[:, :, :, first:] for part in x)) if first else x
+        pooled = tf.reshape(
+            tf.transpose(self._means(h1), [0, 2, 1, 3]), [batch, 1, h1.shape[2], -1]
+        )
+        return total + stored(linear(pooled, w_pooled)) + stored(linear(h1[:, first:], w_own))

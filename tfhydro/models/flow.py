@@ -70,14 +70,17 @@ class Flow(Network):
             # ∂θ ln p = -∂θ ln det J - q'·∂θ g.
             x, before = state
             weights = [w[name] for name in self._layer_names()] if scores else []
-            with tf.GradientTape(persistent=True) as tape:
+            with tf.GradientTape() as tape:
                 tape.watch([x, weights])
                 moved, inverse, log_det = self._linearised(w, x)
             slope, *direct = tape.gradient(log_det, [x, *weights])
             q = tf.linalg.matvec(inverse.matrix, tf.reshape(before.gradient - slope, [batch, -1]))
             rows = before.scores
             if scores:
-                carried = tape.gradient(moved, weights, tf.cast(q, moved.dtype))
+                with tf.GradientTape() as tape:
+                    tape.watch(weights)
+                    alone = self.layer.displace(w, x, False).value
+                carried = tape.gradient(alone, weights, tf.cast(q, moved.dtype))
                 rows = -pack(direct) - pack(carried)
             after = Density(
                 before.log_p - inverse.log_det,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfhydro.models.pairs import Dual
+from tfhydro.models.equivariant import Displacement
 from tfhydro.numerics.linalg import invert
 
 TOLERANCE = {tf.float32: 3e-5, tf.float64: 1e-10}
@@ -13,14 +13,14 @@ _ITERATIONS = 120
 _STALE = 12
 
 
-def jacobian(displacement: Dual) -> tf.Tensor:
+def jacobian(displacement: Displacement) -> tf.Tensor:
     """∂z/∂x in float64, [B, 3n, 3n], one row per coordinate of x."""
     tangent = tf.cast(displacement.tangent, tf.float64)
     return tangent + tf.eye(tangent.shape[-1], dtype=tf.float64)
 
 
 def solve(
-    displace: Callable[[tf.Tensor, bool], Dual], z: tf.Tensor, precision: tf.DType
+    displace: Callable[[tf.Tensor, bool], Displacement], z: tf.Tensor, precision: tf.DType
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """x [B, n, 3], and whether each sample was solved.
 

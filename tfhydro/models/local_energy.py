@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.models.equivariant import tanh
+from tfhydro.models.equivariant import tanh, value_row
 from tfhydro.models.inversion import jacobian
-from tfhydro.models.network import pack
-from tfhydro.models.pairs import Dual
+from tfhydro.models.network import Weights, pack
 from tfhydro.models.slater import Determinant, Slater
 from tfhydro.models.wavefunction import Wavefunction
+from tfhydro.numerics.fusion import stored
 from tfhydro.numerics.linalg import invert
 
 
@@ -46,48 +46,33 @@ def local_kinetic(
     """
     batch, n, net, dtype = x.shape[0], x.shape[1], psi.backflow, psi.precision
     w = psi.unpack(flat, batch if scores else 1)
-    weights = list(w.values()) if scores else []
-    inputs: list[Dual] = []
-    outputs: list[Dual] = []
-
-    def recorded(pre: Dual) -> Dual:
-        inputs.append(pre)
-        outputs.append(tanh(pre))
-        return outputs[-1]
-
-    with tf.GradientTape(persistent=True) as tape:
-        tape.watch([x, weights])
-        functions = net.pair_functions(w, net.separations(tf.concat([state.nuclei, x], 1), dtype))
-        pairs = [function.at(True) for function in functions]
-        moved = net.streams(w, pairs, recorded)
-
-    J = jacobian(moved)
-    z = x + tf.reshape(tf.cast(moved.value, tf.float64), x.shape)
+    forward = _Pass(psi, w, state, x, scores, tangents=True)
+    J = jacobian(forward.moved)
+    z = x + tf.reshape(tf.cast(forward.moved.value, tf.float64), x.shape)
     slater, inverse = Slater(psi.basis, state, z, 2), invert(J)
     g, frozen = _parts(slater.gradient()), tf.cast(inverse.matrix, dtype)
-    seeds = [tf.cast(g[0], dtype), 0.5 * tf.linalg.matrix_transpose(frozen)]
-    sources = (x, weights, pairs, outputs)
-    backward = [tape.gradient(list(moved), sources, seeds)]
-    if len(g) > 1:
-        backward.append(tape.gradient(moved.value, sources, tf.cast(g[1], dtype)))
+    backward = [forward.backward(g[0], 0.5 * tf.linalg.matrix_transpose(frozen))]
+    if len(g) > 1:  # Im y = Im g·z does not involve J.
+        backward.append(_Pass(psi, w, state, x, scores, tangents=False).backward(g[1]))
 
     def along(v: tf.Tensor) -> tf.Tensor:
         """What direction v adds to the Laplacian, [B, C], beyond the pair functions' share."""
         v = tf.pad(tf.cast(v, dtype), [[0, 0], [net.fixed, 0], [0, 0]])
-        directions = net.targets(v[:, :, None, None] - v[:, None, None])
-        seconds: list[Dual] = []
+        directions = net.pair_vectors(net.separations(v))
+        seconds: list[tf.Tensor] = []
 
-        def linearised(change: Dual) -> Dual:
-            h, tangent = outputs[len(seconds)].value, inputs[len(seconds)].tangent
-            a, slope = change.value, 1 - h * h
-            bend = -2 * h * slope * a
-            third = -2 * slope * (1 - 3 * h * h) * a * a
-            seconds.append(Dual(bend * a, third * tangent + 2 * bend * change.tangent))
-            return Dual(slope * a, slope * change.tangent + bend * tangent)
+        def linearised(change: tf.Tensor) -> tf.Tensor:
+            # With T = tanh'(a) A, whose factors have the derivatives a_v and A_v along v.
+            change, jet = stored(change), forward.activations[len(seconds)]
+            h, a, tangents = jet[:, :, :1], change[:, :, :1], 1 - value_row(jet)
+            bend, third = stored(-2 * h * a), stored(-2 * (1 - 3 * h * h) * a * a)
+            scaled = (1 - h * h) * change
+            seconds.append(third * jet * tangents + bend * scaled * (1 + tangents))
+            return stored(scaled + bend * jet * tangents)
 
-        changes = [f.along(d) for f, d in zip(functions, directions, strict=True)]
+        changes = [f.along(d) for f, d in zip(forward.functions, directions, strict=True)]
         ratio = frozen @ net.streams(w, changes, linearised, biased=False).tangent
-        terms = [_contract(cotangents, seconds) for *_, cotangents in backward]
+        terms = [_contract(each.activations, seconds) for each in backward]
         terms[0] -= 0.5 * tf.reduce_sum(ratio * tf.linalg.matrix_transpose(ratio), axis=[1, 2])
         return tf.stack(terms, axis=1)
 
@@ -98,26 +83,66 @@ def local_kinetic(
         laplacian = along(probe)
 
     moving = (np.arange(net.fixed + n) >= net.fixed) * 1.0
-    movers = (moving[:, None] + moving) * (1 - np.eye(len(moving)))  # in each pair
-    ends = net.targets(movers[None, :, None, :, None])
-    seconds = [
-        Dual(*(part * count for part in f.laplacian()))
-        for f, count in zip(functions, ends, strict=True)
-    ]
-    laplacian += tf.stack([_contract(cotangents, seconds) for _, _, cotangents, _ in backward], 1)
+    movers = net.targets((moving[:, None] + moving) * (1 - np.eye(len(moving))))  # in each pair
+    seconds = [f.laplacian(count) for f, count in zip(forward.functions, movers, strict=True)]
+    laplacian += tf.stack([_contract(each.pairs, seconds) for each in backward], axis=1)
     laplacian = tf.cast(laplacian, tf.float64) + tf.stack(_parts(slater.curvature(J)), axis=1)
 
-    slopes = [tf.reshape(b[0], part.shape) + part for b, part in zip(backward, g, strict=True)]
+    slopes = [tf.reshape(b.x, part.shape) + part for b, part in zip(backward, g, strict=True)]
     slope = slopes[0] if len(g) == 1 else tf.complex(*slopes)
     energy = -0.5 * (laplacian + tf.stack(_parts(tf.reduce_sum(slope * slope, axis=1)), axis=1))
-    rows = [pack(b[1]) if scores else tf.zeros([batch, 0], dtype) for b in backward]
+    rows = [pack(b.weights) if scores else tf.zeros([batch, 0], dtype) for b in backward]
     return Kinetic(energy, tf.stack(rows, axis=1), ~(inverse.sign > 0))
+
+
+class _Nodes(NamedTuple):
+    """The tensors whose cotangents are needed, or those cotangents."""
+
+    x: tf.Tensor
+    weights: list[tf.Tensor]
+    pairs: list[tf.Tensor]
+    activations: list[tf.Tensor]
+
+
+class _Pass:
+    """A recorded forward pass of the backflow."""
+
+    def __init__(
+        self,
+        psi: Wavefunction,
+        w: Weights,
+        state: Determinant,
+        x: tf.Tensor,
+        scores: bool,
+        tangents: bool,
+    ) -> None:
+        self.activations: list[tf.Tensor] = []
+
+        def recorded(jet: tf.Tensor) -> tf.Tensor:
+            self.activations.append(tanh(jet))
+            return self.activations[-1]
+
+        weights = list(w.values()) if scores else []
+        with tf.GradientTape() as self._tape:
+            self._tape.watch([x, weights])
+            self.functions = psi.backflow.pair_functions(w, tf.concat([state.nuclei, x], axis=1))
+            pairs = [function.at(tangents) for function in self.functions]
+            self.moved = psi.backflow.streams(w, pairs, recorded)
+        self._nodes = _Nodes(x, weights, pairs, self.activations)
+
+    def backward(self, *seeds: tf.Tensor) -> _Nodes:
+        """Cotangents, from those of the displacement and, if it was carried, of its Jacobian."""
+        cast = [tf.cast(seed, self.moved.value.dtype) for seed in seeds]
+        return self._tape.gradient(list(self.moved[: len(seeds)]), self._nodes, cast)
 
 
 def _parts(x: tf.Tensor) -> list[tf.Tensor]:
     return [tf.math.real(x), tf.math.imag(x)] if x.dtype.is_complex else [x]
 
 
-def _contract(cotangents: list[Dual], values: list[Dual]) -> tf.Tensor:
-    pairs = zip(tf.nest.flatten(cotangents), tf.nest.flatten(values), strict=True)
-    return tf.add_n([tf.reduce_sum(c * v, axis=[1, 2, 3, 4]) for c, v in pairs if c is not None])
+def _contract(cotangents: list[tf.Tensor], jets: list[tf.Tensor]) -> tf.Tensor:
+    """Σ cotangent · jet for each sample, over the rows that the cotangents have."""
+    products = (
+        stored(c * jet[:, :, : c.shape[2]]) for c, jet in zip(cotangents, jets, strict=True)
+    )
+    return tf.add_n([tf.reduce_sum(tf.reshape(p, [p.shape[0], -1]), axis=1) for p in products])

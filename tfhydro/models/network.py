@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.numerics.fusion import stored
+
 Weights = Mapping[str, tf.Tensor]
 """Named weights with a leading axis: 1, or one copy per sample when scores are wanted."""
 
@@ -43,9 +45,24 @@ def pack(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.concat([tf.reshape(part, [part.shape[0], -1]) for part in gradients], axis=1)
 
 
+@tf.custom_gradient
+def _tall_product(x: tf.Tensor, w: tf.Tensor) -> tuple:
+    def backward(up: tf.Tensor) -> tuple:
+        # XLA's fast CPU product takes no transposed first factor.
+        return tf.matmul(up, w, transpose_b=True), stored(tf.linalg.matrix_transpose(x)) @ up
+
+    return x @ w, backward
+
+
+def product(x: tf.Tensor, w: tf.Tensor) -> tf.Tensor:
+    """x @ w, with a quicker gradient in w when x has many rows."""
+    tall = x.shape[-2] > 256 and x.shape[:-2] == w.shape[:-2]
+    return _tall_product(x, w) if tall else x @ w
+
+
 def linear(x: tf.Tensor, w: tf.Tensor, b: tf.Tensor | None = None) -> tf.Tensor:
     """x @ w + b over the last axis of x [B, ..., in], with w [B or 1, in, out]."""
-    rows = tf.reshape(x, [w.shape[0], -1, x.shape[-1]]) @ w
+    rows = product(tf.reshape(x, [w.shape[0], -1, x.shape[-1]]), w)
     return tf.reshape(rows if b is None else rows + b[:, None], [*x.shape[:-1], w.shape[-1]])
 
 

@@ -1,15 +1,15 @@
 """Everything computed per pair of particles, with its derivatives in d_ij = y_i - y_j by hand.
 
-Tensors are [B, i, a, j, F]. Axis a has size 1 for a value, and 3 for a derivative along d_a.
+A *jet* has a value in the first place of its third axis, and its derivatives in the others, if any.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.numerics.fusion import stored
 from tfhydro.numerics.trig import cos_turns, sin_turns
 
 FEATURE_RANGES = np.array([0.15, 0.35, 0.8, 1.6])
@@ -17,143 +17,183 @@ FEATURE_RANGES = np.array([0.15, 0.35, 0.8, 1.6])
 HEAD_RANGES = np.array([0.15, 0.35, 0.8, 1.6, 3.2, math.inf])
 """σ of the radial head's terms v exp(-r/σ). The last is the cell's lowest Fourier mode."""
 
-_DELTA = np.eye(3)[:, None, :]
-
-
-class Dual(NamedTuple):
-    """A value, and its derivatives where they are carried."""
-
-    value: tf.Tensor
-    tangent: tf.Tensor | None = None
-
-
-def _across(x: tf.Tensor) -> tf.Tensor:
-    """A vector's components moved from the last axis to axis a."""
-    return tf.transpose(x, [0, 1, 4, 3, 2])
+_DELTA = np.eye(3)[:, :, None]
 
 
 def _total(x: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(x, axis=-1, keepdims=True)
+    """The sum over the components of [B, 3, 1, pairs]."""
+    return x[:, :1] + x[:, 1:2] + x[:, 2:]
+
+
+def _across(x: tf.Tensor) -> tf.Tensor:
+    """Components moved to the third axis."""
+    return tf.reshape(x, [x.shape[0], 1, 3, -1])
 
 
 class Geometry:
     """The periodic distance r = (L/π)‖sin(πd/L)‖, with v = ∇r²/2 and c_a = ∂_a v_a.
 
-    A radial function R is given by its chain R_k = (d/r dr)^k R, so that ∇R_k = v R_(k+1).
-    `distinct` [i, j] is 0 where i and j are one particle; r is then 1.
+    Vectors are [B, 3, 1, pairs], like `d`, and scalars [B, 1, 1, pairs]. `distinct` [pairs] is 0
+    where i and j are one particle; r is then 1. A radial function R is given by its chain
+    R_k = (d/r dr)^k R, so that ∇R_k = v R_(k+1).
     """
 
     def __init__(self, d: tf.Tensor, L: float, distinct: np.ndarray) -> None:
-        half = sin_turns(d / (2 * L))
-        self.distinct = distinct[:, None, :, None]
+        half = stored(sin_turns(d / (2 * L)))
         self.q2 = (2 * math.pi / L) ** 2
-        self.v = sin_turns(d / L) * (L / (2 * math.pi))
+        self.v = stored(sin_turns(d / L) * (L / (2 * math.pi)))
         self.c = 1 - 2 * half * half
-        self.r = tf.sqrt(_total(half * half) * (L / math.pi) ** 2 + (1 - self.distinct))
-        self.va, self.ca = _across(self.v), _across(self.c)
-        self.v2, self.trace = _total(self.v * self.v), _total(self.c)
+        squares = _total(half * half)
+        self.r = stored(tf.sqrt(squares * (L / math.pi) ** 2 + (1 - distinct)))
+        self.v2, self.trace = stored(_total(self.v * self.v)), 3 - 2 * squares
 
-    def exponential(self, moments: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        """The chain of Σ c exp(-r/σ), from moments[k] = Σ c σ^-k exp(-r/σ)."""
-        m, u = [moment * self.distinct for moment in moments], 1 / self.r
-        chain = [m[0], -m[1] * u, (m[2] + m[1] * u) * u**2]
-        if len(m) > 3:
-            chain.append(-(m[3] + 3 * (m[2] + m[1] * u) * u) * (u * u * u))
-        return chain
 
-    def swelling(self, chain: Sequence[tf.Tensor], c: tf.Tensor) -> tf.Tensor:
-        """∇²(v_a R) / v_a."""
-        return -self.q2 * chain[0] + (2 * c + self.trace) * chain[1] + self.v2 * chain[2]
+def _exponential(moments: Sequence[tf.Tensor], u: tf.Tensor) -> list[tf.Tensor]:
+    """The chain of Σ c exp(-r/σ), from moments[k] = Σ c σ^-k exp(-r/σ) and u = 1/r."""
+    m = moments
+    chain = [m[0], -m[1] * u, (m[2] + m[1] * u) * (u * u)]
+    return chain + [-(third + 3 * (m[2] + m[1] * u) * u) * (u * u * u) for third in m[3:]]
 
 
 class Features:
-    """Radial features, then cos and sin of 2πm d/L for m up to `harmonics`.
+    """Radial features, then cos and sin of 2πm d/L for m up to `harmonics`: jets [B, i, ·, j, F].
 
     The radial ones are (1 + r/σ) exp(-r/σ), smooth at contact, or the `classic` ‖sin(2πd/L)‖.
+    Each formula runs over all F features, with zero factors where it does not apply.
     """
 
     def __init__(
         self, d: tf.Tensor, L: float, distinct: np.ndarray, harmonics: int, classic: bool
     ) -> None:
-        orders = np.repeat(np.arange(1, harmonics + 1), 6)
-        frequency = np.tile(np.eye(3), 2 * harmonics) * orders / L
-        self._k = 2 * math.pi * frequency[:, None, :]
+        self._d, d = d, tf.stop_gradient(d)
+        self._m, count = len(distinct), self.count(harmonics, classic)
+        before = (count - 6 * harmonics, 0)
+        radial = (np.arange(count) < before[0]) * 1.0
+        frequency = np.tile(np.eye(3), 2 * harmonics) * np.repeat(np.arange(1, harmonics + 1), 6)
+        self._frequency = np.pad(frequency / L, [(0, 0), before])
+        self._k = 2 * math.pi * np.pad(self._frequency, [(1, 0), (0, 0)])[:, None]
         self._k2 = (self._k**2).sum(axis=(0, 1))
-        turns = self._project(d, frequency) + np.tile(np.repeat([0.25, 0], 3), harmonics)
-        self._wave, self._slope = sin_turns(turns), cos_turns(turns)
-        self._geometry = g = Geometry(d, L / 2 if classic else L, distinct)
+        self._value = np.eye(4)[0][:, None, None]
+        turns = self._project(d) + np.pad(np.tile(np.repeat([0.25, 0], 3), harmonics), before)
+        self._wave, self._slope = stored(sin_turns(turns)), stored(cos_turns(turns))
+
+        self._geometry = g = Geometry(d, L / 2 if classic else L, distinct.ravel())
+        r, u = self._spread(g.r), self._spread(distinct.ravel() / g.r)
+        present = distinct[:, None, :, None]
         if classic:
-            scale = 2 * math.pi / L * g.distinct
-            self._radial = g.r * scale
-            self._chain = [scale * factor / g.r**p for factor, p in ((1, 1), (-1, 3), (3, 5))]
+            scale = 2 * math.pi / L * radial
+            self._radial = r * present * scale
+            self._chain = [u * scale, -(u * u * u) * scale, 3 * (u * u * u) * (u * u) * scale]
         else:
-            decay = tf.exp(-g.r / FEATURE_RANGES)
-            self._radial = (1 + g.r / FEATURE_RANGES) * decay * g.distinct
-            self._chain = g.exponential([-decay / FEATURE_RANGES ** (k + 2) for k in range(3)])
+            rate = np.pad(1 / FEATURE_RANGES, (0, 6 * harmonics))
+            decay = stored(tf.exp(r * -rate) * present)
+            self._radial = (r * rate + radial) * decay
+            self._chain = _exponential([decay * -(rate ** (k + 2)) for k in range(3)], u)
 
     @staticmethod
     def count(harmonics: int, classic: bool) -> int:
         """The number of features."""
         return 6 * harmonics + (1 if classic else len(FEATURE_RANGES))
 
-    @staticmethod
-    def _project(d: tf.Tensor, matrix: np.ndarray) -> tf.Tensor:
-        rows = tf.reshape(d, [-1, 3]) @ tf.constant(matrix, d.dtype)
-        return tf.reshape(rows, [*d.shape[:-1], matrix.shape[1]])
+    def _spread(self, *parts: tf.Tensor) -> tf.Tensor:
+        """Scalars and vectors over pairs, stacked as the rows of a jet with one feature."""
+        rows = tf.reshape(tf.concat(parts, axis=1), [parts[0].shape[0], -1, self._m, self._m, 1])
+        return stored(tf.transpose(rows, [0, 2, 1, 3, 4]))
 
-    def at(self, tangents: bool) -> Dual:
+    def _project(self, d: tf.Tensor) -> tf.Tensor:
+        rows = tf.matmul(d[:, :, 0], tf.constant(self._frequency, d.dtype), transpose_a=True)
+        return tf.reshape(rows, [d.shape[0], self._m, 1, self._m, -1])
+
+    def at(self, tangents: bool) -> tf.Tensor:
         """The features and, if asked for, their gradients."""
-        value = tf.concat([self._radial, self._wave], axis=-1)
-        if not tangents:
-            return Dual(value)
-        radial = self._geometry.va * self._chain[0]
-        return Dual(value, tf.concat([radial, self._slope * self._k], axis=-1))
+        g = self._geometry
 
-    def along(self, w: tf.Tensor) -> Dual:
+        @tf.custom_gradient
+        def jet(_: tf.Tensor) -> tuple:
+            value = self._radial + self._wave
+            if tangents:
+                radial = self._spread(tf.zeros_like(g.r), g.v) * self._chain[0]
+                value = value * self._value + self._slope * self._k + radial
+            return stored(value), self._backward
+
+        return jet(self._d)
+
+    def _backward(self, up: tf.Tensor) -> tf.Tensor:
+        """The cotangent of d from that of `at`."""
+        g, (batch, _, rows, _, count) = self._geometry, up.shape
+
+        def summed(terms: tf.Tensor, weights: np.ndarray) -> tf.Tensor:
+            """Sums over the features, [B, row, column of weights, pairs]."""
+            flat = tf.reshape(stored(terms), [-1, count]) @ tf.constant(weights, up.dtype)
+            flat = tf.reshape(flat, [*terms.shape[:-1], -1])
+            return tf.reshape(tf.transpose(flat, [0, 2, 4, 1, 3]), [batch, -1, 1, self._m**2])
+
+        k, ones = self._k[1:, 0].T, np.ones((count, 1))
+        waves = up[:, :, :1] * self._slope
+        first = summed(up * self._chain[0], ones)
+        if rows == 1:
+            return summed(waves, k) + g.v * first
+        waves -= self._wave * sum(up[:, :, a : a + 1] * self._k[a] for a in (1, 2, 3))
+        second = _total(g.v * summed(up[:, :, 1:] * self._chain[1], ones))
+        return summed(waves, k) + g.v * (first[:, :1] + second) + g.c * first[:, 1:]
+
+    def along(self, w: tf.Tensor) -> tf.Tensor:
         """The derivative of `at` in the direction w of d."""
-        g, chain = self._geometry, self._chain
-        vw, kw = _total(g.v * w), self._project(w, self._k[:, 0])
-        radial = g.ca * _across(w) * chain[0] + g.va * (vw * chain[1])
-        return Dual(
-            tf.concat([vw * chain[0], self._slope * kw], axis=-1),
-            tf.concat([radial, self._wave * kw * -self._k], axis=-1),
-        )
+        g, kw = self._geometry, self._project(w)
+        vw = _total(g.v * w)
+        radial = self._spread(vw, g.c * w) * self._chain[0]
+        radial += self._spread(tf.zeros_like(vw), g.v * vw) * self._chain[1]
+        waves = self._slope * (2 * math.pi * self._value) - self._wave * (2 * math.pi * self._k)
+        return stored(radial + waves * kw)
 
-    def laplacian(self) -> Dual:
-        """The Laplacian of `at` in d."""
-        g, chain = self._geometry, self._chain
-        return Dual(
-            tf.concat([g.trace * chain[0] + g.v2 * chain[1], self._wave * -self._k2], axis=-1),
-            tf.concat([g.va * g.swelling(chain, g.ca), self._slope * (-self._k2 * self._k)], -1),
-        )
+    def laplacian(self, weight: np.ndarray) -> tf.Tensor:
+        """The Laplacian of `at` in d, times each pair's `weight` [i, j]."""
+        g, zero = self._geometry, tf.zeros_like(self._geometry.r)
+        total = self._spread(g.trace, -g.q2 * g.v) * self._chain[0]
+        total += self._spread(g.v2, g.v * (2 * g.c + g.trace)) * self._chain[1]
+        total += self._spread(zero, g.v * g.v2) * self._chain[2]
+        total -= self._wave * (self._k2 * self._value) + self._slope * (self._k2 * self._k)
+        return total * weight[:, None, :, None]
 
 
 class RadialHead:
-    """The displacement v Σ_σ c_σ exp(-r/σ) of j by i, with the methods of `Features`."""
+    """The displacement v Σ_σ c_σ exp(-r/σ) of j by i, as jets [B, 3, ·, pairs].
+
+    It has the methods of `Features`. `strengths` is c, [B or 1, σ, pairs].
+    """
 
     def __init__(self, d: tf.Tensor, L: float, distinct: np.ndarray, strengths: tf.Tensor) -> None:
-        self._geometry = g = Geometry(d, L, distinct)
-        terms = strengths * tf.exp(g.r * (-1 / HEAD_RANGES))
-        self._chain = g.exponential([_total(terms * (1 / HEAD_RANGES) ** k) for k in range(4)])
+        self._geometry = g = Geometry(d, L, distinct.ravel())
+        terms = strengths * stored(tf.exp(g.r[:, 0] * (-1 / HEAD_RANGES[:, None])))
+        powers = tf.constant((1 / HEAD_RANGES) ** np.arange(4)[:, None], d.dtype)
+        moments = tf.split((powers @ terms)[:, :, None], 4, axis=1)
+        self._chain = _exponential(moments, 1 / g.r)
 
-    def at(self, tangents: bool) -> Dual:
+    def _swelling(self, chain: Sequence[tf.Tensor]) -> tf.Tensor:
+        """∇²(v_a R) / v_a."""
+        g = self._geometry
+        return -g.q2 * chain[0] + (2 * g.c + g.trace) * chain[1] + g.v2 * chain[2]
+
+    @staticmethod
+    def _jet(value: tf.Tensor, diagonal: tf.Tensor, rest: tf.Tensor) -> tf.Tensor:
+        return tf.concat([stored(value), stored(diagonal * _DELTA + rest)], axis=2)
+
+    def at(self, tangents: bool) -> tf.Tensor:
         """The displacement and, if asked for, its Jacobian."""
-        g, chain = self._geometry, self._chain
-        tangent = g.c * chain[0] * _DELTA + g.va * g.v * chain[1] if tangents else None
-        return Dual(g.v * chain[0], tangent)
+        g, (r0, r1, _, _) = self._geometry, self._chain
+        return self._jet(g.v * r0, g.c * r0, g.v * r1 * _across(g.v)) if tangents else g.v * r0
 
-    def along(self, w: tf.Tensor) -> Dual:
+    def along(self, w: tf.Tensor) -> tf.Tensor:
         """The derivative of `at` in the direction w of d."""
         g, (r0, r1, r2, _) = self._geometry, self._chain
         vw, cw = _total(g.v * w), g.c * w
-        diagonal = g.c * r1 * vw - g.q2 * g.v * w * r0
-        outer = (_across(cw) * g.v + g.va * cw) * r1 + g.va * g.v * (r2 * vw)
-        return Dual(cw * r0 + g.v * (vw * r1), diagonal * _DELTA + outer)
+        rest = (cw * r1 + g.v * (r2 * vw)) * _across(g.v) + g.v * r1 * _across(cw)
+        return self._jet(cw * r0 + g.v * (vw * r1), g.c * r1 * vw - g.q2 * g.v * w * r0, rest)
 
-    def laplacian(self) -> Dual:
-        """The Laplacian of `at` in d."""
+    def laplacian(self, weight: np.ndarray) -> tf.Tensor:
+        """The Laplacian of `at` in d, times each pair's `weight` [i, j]."""
         g, (_, r1, r2, _) = self._geometry, self._chain
-        swelling = g.swelling(self._chain, g.c)
+        swelling = self._swelling(self._chain)
+        outer = self._swelling(self._chain[1:]) + 2 * _across(g.c) * r2 - g.q2 * r1
         diagonal = g.c * swelling - 2 * g.q2 * g.v * g.v * r1
-        outer = g.swelling(self._chain[1:], g.c) + 2 * g.ca * r2 - g.q2 * r1
-        return Dual(g.v * swelling, diagonal * _DELTA + g.va * g.v * outer)
+        return self._jet(g.v * swelling, diagonal, g.v * _across(g.v) * outer) * weight.ravel()

@@ -6,10 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.devices.batching import compiled
-from tfhydro.models.equivariant import Equivariant
+from tfhydro.models.equivariant import Displacement, Equivariant
 from tfhydro.models.inversion import jacobian, solve
 from tfhydro.models.network import Network
-from tfhydro.models.pairs import HEAD_RANGES, Dual
+from tfhydro.models.pairs import HEAD_RANGES
 from tfhydro.models.slater import Determinant, Slater
 from tfhydro.numerics.linalg import invert
 from tfhydro.orbitals.functions import CellBasis
@@ -49,7 +49,7 @@ class Wavefunction(Network):
         """x with f(x; s) = z, [B, n, 3], and whether it was found."""
         w = self.unpack(flat)
 
-        def displace(x: tf.Tensor, tangents: bool) -> Dual:
+        def displace(x: tf.Tensor, tangents: bool) -> Displacement:
             return self.backflow.displace(w, tf.concat([nuclei, x], axis=1), tangents)
 
         return solve(displace, z, self.precision)

@@ -4,6 +4,8 @@ import math
 
 import tensorflow as tf
 
+from tfhydro.numerics.fusion import stored
+
 _TAYLOR = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(6)]
 
 
@@ -40,7 +42,7 @@ def cas_turns(t: tf.Tensor) -> tf.Tensor:
 
 def phase_turns(t: tf.Tensor) -> tf.Tensor:
     """exp(2πit)."""
-    return tf.complex(cos_turns(t), sin_turns(t))
+    return tf.complex(stored(cos_turns(t)), stored(sin_turns(t)))
 
 
 def complex_type(real: tf.DType) -> tf.DType:

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.fft import next_fast_len
 
+from tfhydro.numerics.fusion import stored
 from tfhydro.numerics.trig import complex_type, mixed_matmul, phase_turns
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.integrals import hermitian, series
@@ -96,5 +97,5 @@ class Grid:
             spectrum = tf.transpose(
                 tf.math.unsorted_segment_sum(terms, self._difference, self.side**3)
             )
-        local = tf.reduce_sum(tf.math.real(paired * tf.math.conj(gaussians)), axis=1)
+        local = tf.reduce_sum(stored(tf.math.real(paired * tf.math.conj(gaussians))), axis=1)
         return self.spectrum(local) + spectrum

@@ -37,12 +37,14 @@ def fermi_filling(levels: tf.Tensor, n: int, kT: float) -> tuple[tf.Tensor, tf.T
     fermi = levels[:, n // 2 - 1 : n // 2]
     x = (levels - fermi) / kT
 
-    def bisect(step: tf.Tensor, mu: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        count = tf.reduce_sum(1 / (1 + tf.exp(x - mu)), axis=1, keepdims=True)
-        return step / 2, mu + tf.where(count < n / 2, step, -step)
+    def narrow(step: tf.Tensor, mu: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        trials = mu + step * tf.range(1, 16, dtype=tf.float64)
+        counts = tf.reduce_sum(1 / (1 + tf.exp(x[:, None] - trials[..., None])), axis=2)
+        below = tf.reduce_sum(tf.cast(counts < n / 2, tf.float64), axis=1, keepdims=True)
+        return step / 16, mu + step * below
 
-    start = (tf.constant(32, tf.float64), tf.zeros_like(fermi))
-    _, mu = tf.while_loop(lambda step, _: step > 1e-14, bisect, start)
+    start = (tf.constant(8, tf.float64), tf.zeros_like(fermi) - 64)
+    _, mu = tf.while_loop(lambda step, _: step > 1e-14, narrow, start)
     f = tf.sigmoid(mu - x)
     entropy = -tf.reduce_sum(tf.math.xlogy(f, f) + tf.math.xlogy(1 - f, 1 - f), axis=1)
     return 2 * f, 2 * entropy

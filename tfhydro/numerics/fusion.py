@@ -1,0 +1,20 @@
+"""Steering XLA's fusion."""
+
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+
+
+def stored(x: tf.Tensor) -> tf.Tensor:
+    """x, computed once and kept in memory.
+
+    XLA otherwise fuses a formula into each broadcast, slice or transpose that reads it, which
+    repeats the work for every element and stops it from being vectorised.
+    """
+    if tf.executing_eagerly() or tf.__internal__.get_enclosing_xla_context() is None:
+        return x
+    return gen_xla_ops.xla_optimization_barrier([x])[0]
+
+
+@tf.RegisterGradient("XlaOptimizationBarrier")
+def _stored_gradient(_: tf.Operation, up: tf.Tensor) -> tf.Tensor:
+    return stored(up)
