@@ -2,6 +2,7 @@ import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+import pytest
 import tensorflow as tf
 from hypothesis import settings
 
@@ -10,3 +11,16 @@ tf.config.set_logical_device_configuration(
 )
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and len(tf.config.list_physical_devices("GPU")) < 2:
+        pytest.skip("needs two GPUs")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """One compiled model, its first weights, and the rows of three steps on one CPU."""
+    import small
+
+    return small.Reference()

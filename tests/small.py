@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from tfhydro import Config, Model
+from tfhydro import Config, Model, Trainer
+from tfhydro.analysis.logs import LOG_COLUMNS
+from tfhydro.devices import Layout
 
 SIZES = {
     "n": 4,
@@ -38,3 +40,36 @@ def model(amount=0.05, **options):
 
 def within(estimate, expected, sigmas=3):
     return abs(estimate.value - expected) < sigmas * estimate.error
+
+
+TRAINING = {"batchsize": 12, "pretrain": 0, "Emax": 2, "scf_cycles": 0, "samples": 12}
+
+
+def three_steps(model):
+    """The trainer, and what it would write to data.txt."""
+    trainer = Trainer(model)
+    return trainer, np.array(
+        [[row[name] for name in LOG_COLUMNS] for row in [trainer.step() for _ in range(3)]]
+    )
+
+
+def assert_same_rows(rows, expected):
+    """Energies to 1e-4 Ry. The three pressure columns are in GPa, 180 to a Ry per atom here."""
+    unit = [200 if name in ("p", "p_err", "ep_cov") else 1 for name in LOG_COLUMNS]
+    np.testing.assert_allclose(rows / unit, expected / unit, rtol=0, atol=1e-4)
+
+
+class Reference:
+    def __init__(self):
+        self.config = config(**TRAINING)
+        self.model = Model(self.config, layout=Layout("CPU:0"))
+        self.start = self.model.arrays()
+        self.trainer, self.rows = three_steps(self.model)
+        self.end = self.model.arrays()
+
+    def reset(self, **options):
+        """The model with its first weights, and options that need no new kernels."""
+        self.model.config = self.config.replace(**options)
+        for block, arrays in self.start.items():
+            self.model.assign(block, arrays)
+        return self.model

@@ -39,7 +39,7 @@ def test_its_config(caplog):
 def test_names(caplog):
     pairs = {"kpt": [0.25] * 3, "van.remat": True, "wfn.remat": False, "hutchinson": True}
     pairs |= {"optimizer.flow.clip_factor": 3, "optimizer.wfn.clip_factor": 4, "load": "None"}
-    expected = Config(twist_shift=0.25, remat=True, laplacian="hutchinson", clip_factor=3)
+    expected = Config(twist_shift=0.25, remat=True, laplacian="probe", clip_factor=3)
     assert Config(**translate(pairs.items())) == expected
     assert "optimizer.wfn.clip_factor (all networks share one" in caplog.text
     with pytest.raises(InputError, match="lda,vwn"):

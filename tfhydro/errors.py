@@ -4,6 +4,8 @@
 class InputError(ValueError):
     """An option or a file cannot be used. The message names the cause; commands exit with 2."""
 
+    ag_pass_through = True  # AutoGraph would otherwise turn it into a StagingError.
+
 
 class RunError(RuntimeError):
     """A run cannot go on. The message names the cause; commands exit with 1."""

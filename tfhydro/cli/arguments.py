@@ -55,7 +55,7 @@ def add_options(
             dest=_PREFIX + "hutchinson",
             action="store_const",
             const="true",
-            help="--laplacian hutchinson",
+            help="a stochastic Laplacian: --laplacian probe",
         )
         legacy.add_argument("--K", dest=_PREFIX + "K", metavar="X", help="determinants: no effect")
         for alias, name in FLAG_ALIASES.items():

@@ -146,7 +146,7 @@ def translate(pairs: Iterable[tuple[str, Any]], *, quiet: bool = False) -> dict[
             put(RENAMED.get(key) or SHARED.get(key) or key, key, value)
         elif key == "hutchinson":
             if _switch(key, value):
-                put("laplacian", key, "hutchinson")
+                put("laplacian", key, "probe")
         elif key in NO_EFFECT:
             notices.setdefault(NO_EFFECT[key], []).append(key)
         elif key in _KNOWN:

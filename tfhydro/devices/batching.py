@@ -12,7 +12,7 @@ compiled = tf.function(jit_compile=True, autograph=False)
 
 def in_flight(chunk: int) -> int:
     """How many chunks a loop works on at once: small ones keep every core busy, large ones a GPU."""
-    return 2 * (psutil.cpu_count() or 1) if chunk <= 32 else 1
+    return (psutil.cpu_count() or 1) if chunk <= 32 else 1
 
 
 def map_chunks(function: Callable[..., Any], inputs: tuple, chunk: int) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfhydro.devices.replicas import Replica
+from tfhydro.devices.replicas import Replica, mirrored
 from tfhydro.devices.runtime import available, prepare_gpus, short_name
 from tfhydro.errors import InputError
 from tfhydro.optim.exchange import Alone
@@ -36,7 +36,7 @@ class Layout:
         prepare_gpus()
         self._devices = list(strategy.extended.worker_devices) if strategy else _chosen(devices)
         if strategy is None and len(self._devices) > 1:
-            strategy = tf.distribute.MirroredStrategy(self._devices)
+            strategy = mirrored(tuple(self._devices))
         self._strategy = strategy
         self.replicas: int = strategy.num_replicas_in_sync if strategy else 1
         self._placement = _placed(placement or {})

@@ -1,6 +1,22 @@
-"""A replica's link to the others."""
+"""Replicas in one process, and each replica's link to the others."""
+
+import functools
+import itertools
 
 import tensorflow as tf
+
+_KEY_BASES = itertools.count(2**20, 2**20)
+
+
+@functools.cache
+def mirrored(devices: tuple[str, ...]) -> tf.distribute.MirroredStrategy:
+    """The strategy over these devices."""
+
+    class Mirrored(tf.distribute.MirroredStrategy):
+        # Every strategy numbers its collectives from this base, and two that share it collide.
+        _collective_key_base = next(_KEY_BASES)
+
+    return Mirrored(list(devices))
 
 
 class Replica:

@@ -64,23 +64,29 @@ def tanh(jet: tf.Tensor) -> tf.Tensor:
 class Equivariant:
     """Moves every particle but the first `fixed`, which form one group if there are any.
 
-    The network's output is in units of rs·bohr. Unless `classic`, a radial head is added to it,
+    The first `idle` particles (none, or the fixed ones) feed the streams but have none of their
+    own, so j counts from there. The network's output is in units of rs·bohr. Unless `classic`, a radial head is added to it,
     with one row of strengths for each kind of pair: fixed-moving, different groups, same group.
     """
 
     groups: tuple[int, ...]
     fixed: int
+    idle: int
     sizes: Sizes
     L: float
     rs: float
     classic: bool
-    radial_gain: float = 1.0
+
+    @property
+    def _streamed(self) -> tuple[int, ...]:
+        """The groups that have a particle stream."""
+        return self.groups[1:] if self.idle else self.groups
 
     def layers(self) -> dict[str, tuple[int, int]]:
         """Inputs and outputs of each layer of the two streams."""
         depth, h1, h2, harmonics = self.sizes
         features, groups = Features.count(harmonics, self.classic), len(self.groups)
-        later = h1 + groups * (h1 + h2)
+        later = h1 * (1 + len(self._streamed)) + groups * h2
         shapes = {f"particle{i}": (later if i else groups * features, h1) for i in range(depth)}
         return shapes | {f"pair{i}": (h2 if i else features, h2) for i in range(depth - 1)}
 
@@ -99,6 +105,9 @@ class Equivariant:
             )
         if self.classic:
             return arrays | {"head/w": 0.01 * rng.normal(size=(h1, 3))}
+        emphasis = 2 * Features.emphasis(self.sizes.harmonics, radial=2.0)
+        for name in ("particle0/w", "pair0/w"):
+            arrays[name] *= np.resize(emphasis, len(arrays[name]))[:, None]
         radial = np.zeros((3 if self.fixed else 1, len(HEAD_RANGES)))
         return arrays | {"head/w": np.zeros((h1, 3)), "radial": radial}
 
@@ -108,8 +117,8 @@ class Equivariant:
         return y[..., None] - y[:, :, None]
 
     def targets(self, pairs: tf.Tensor) -> list[tf.Tensor]:
-        """[..., i, j] as each pair function needs it: whole, then for moving j alone."""
-        return [pairs] if self.classic else [pairs, pairs[..., self.fixed :]]
+        """[..., i, j] as each pair function needs it: for j with a stream, then for moving j."""
+        return [pairs[..., first:] for first in (self.idle, self.fixed)[: 1 if self.classic else 2]]
 
     def pair_vectors(self, d: tf.Tensor) -> list[tf.Tensor]:
         """`separations` for each pair function, [B, 3, 1, pairs]."""
@@ -117,17 +126,16 @@ class Equivariant:
 
     def pair_functions(self, w: Weights, y: tf.Tensor) -> list[Features | RadialHead]:
         """The features of particles at y [B, m, 3], and the radial head if there is one."""
-        dtype, distinct = w["head/w"].dtype, 1 - np.eye(sum(self.groups))
+        dtype, distinct = w["head/w"].dtype, self.targets(1 - np.eye(sum(self.groups)))
         d = self.pair_vectors(tf.cast(minimum_image(self.separations(y), self.L), dtype))
-        features = Features(d[0], self.L, distinct, self.sizes.harmonics, self.classic)
+        features = Features(d[0], self.L, distinct[0], self.sizes.harmonics, self.classic)
         if self.classic:
             return [features]
         group = np.repeat(np.arange(len(self.groups)), self.groups)[:, None]
         kind = np.where(group == 0, 0, 1 + (group == group[self.fixed :].T))
-        distinct = distinct[:, self.fixed :]
-        choice = np.eye(w["radial"].shape[1])[:, kind.ravel()] * distinct.ravel() * self.radial_gain
+        choice = np.eye(w["radial"].shape[1])[:, kind.ravel()] * distinct[1].ravel()
         strengths = tf.matmul(w["radial"], tf.constant(choice, dtype), transpose_a=True)
-        return [features, RadialHead(d[1], self.L, distinct, strengths)]
+        return [features, RadialHead(d[1], self.L, distinct[1], strengths)]
 
     def displace(self, w: Weights, y: tf.Tensor, jacobian: bool) -> Displacement:
         """`streams` for particles at y [B, m, 3]."""
@@ -154,7 +162,7 @@ class Equivariant:
 
         h1, h2, depth = None, pairs[0], self.sizes.depth
         for i in range(depth):
-            first = 0 if i < depth - 1 else self.fixed  # Fixed particles need no last layer.
+            first = 0 if i < depth - 1 else self.fixed - self.idle  # Only these are moved.
             update = activate(self._combine(h1, h2, w[f"particle{i}/w"], first), f"particle{i}")
             h1 = update if h1 is None else stored(update + h1[:, first:])
             if i < depth - 1:
@@ -196,18 +204,19 @@ class Equivariant:
 
         return assemble(stored(total), others)
 
-    def _means(self, x: tf.Tensor) -> tf.Tensor:
+    @staticmethod
+    def _means(x: tf.Tensor, groups: tuple[int, ...]) -> tf.Tensor:
         """[B, m, ...] → [B, groups, ...]."""
-        weights = np.repeat(np.diag(1 / np.array(self.groups)), self.groups, axis=1)
+        weights = np.repeat(np.diag(1 / np.array(groups)), groups, axis=1)
         means = tf.constant(weights, x.dtype) @ tf.reshape(x, [*x.shape[:2], -1])
-        return tf.reshape(means, [x.shape[0], len(self.groups), *x.shape[2:]])
+        return tf.reshape(means, [x.shape[0], len(groups), *x.shape[2:]])
 
     def _combine(self, h1: tf.Tensor | None, h2: tf.Tensor, w: tf.Tensor, first: int) -> tf.Tensor:
         """A particle layer's weights times its input: own h1, mean h1 and mean h2 of each group."""
         count, batch = len(self.groups), h2.shape[0]
         width = 0 if h1 is None else h1.shape[-1]
-        w_own, w_pooled, w_pairs = tf.split(w, [width, count * width, count * h2.shape[-1]], axis=1)
-        means = tf.transpose(self._means(h2)[:, :, :, first:], [0, 3, 2, 1, 4])
+        w_own, w_pooled, w_pairs = tf.split(w, [width, -1, count * h2.shape[-1]], axis=1)
+        means = tf.transpose(self._means(h2, self.groups)[:, :, :, first:], [0, 3, 2, 1, 4])
         summed = linear(tf.reshape(means, [*means.shape[:3], -1]), w_pairs)
         others = None
         if h2.shape[2] > 1:
@@ -217,10 +226,10 @@ class Equivariant:
             rows = tf.reshape(tangents, [batch, len(moving), -1, h2.shape[-1]])
             others = tf.reshape(product(rows, w_groups / moving[0]), [*tangents.shape[:-1], -1])
             others = tf.transpose(others, [0, 3, 1, 2, 4])
-        total = self._dense(summed, others, first)
+        total = self._dense(summed, others, self.idle + first)
         if h1 is None:
             return total
         pooled = tf.reshape(
-            tf.transpose(self._means(h1), [0, 2, 1, 3]), [batch, 1, h1.shape[2], -1]
+            tf.transpose(self._means(h1, self._streamed), [0, 2, 1, 3]), [batch, 1, h1.shape[2], -1]
         )
         return total + stored(linear(pooled, w_pooled)) + stored(linear(h1[:, first:], w_own))

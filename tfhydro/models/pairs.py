@@ -66,7 +66,7 @@ class Features:
         self, d: tf.Tensor, L: float, distinct: np.ndarray, harmonics: int, classic: bool
     ) -> None:
         self._d, d = d, tf.stop_gradient(d)
-        self._m, count = len(distinct), self.count(harmonics, classic)
+        self._pairs, count = distinct.shape, self.count(harmonics, classic)
         before = (count - 6 * harmonics, 0)
         radial = (np.arange(count) < before[0]) * 1.0
         frequency = np.tile(np.eye(3), 2 * harmonics) * np.repeat(np.arange(1, harmonics + 1), 6)
@@ -95,14 +95,20 @@ class Features:
         """The number of features."""
         return 6 * harmonics + (1 if classic else len(FEATURE_RANGES))
 
+    @staticmethod
+    def emphasis(harmonics: int, radial: float) -> np.ndarray:
+        """A factor for each smooth feature: `radial`, then 1/m², as the kinetic energy goes as m²."""
+        orders = np.repeat(np.arange(1.0, harmonics + 1), 6)
+        return np.concatenate([np.full(len(FEATURE_RANGES), radial), orders**-2])
+
     def _spread(self, *parts: tf.Tensor) -> tf.Tensor:
         """Scalars and vectors over pairs, stacked as the rows of a jet with one feature."""
-        rows = tf.reshape(tf.concat(parts, axis=1), [parts[0].shape[0], -1, self._m, self._m, 1])
+        rows = tf.reshape(tf.concat(parts, axis=1), [parts[0].shape[0], -1, *self._pairs, 1])
         return stored(tf.transpose(rows, [0, 2, 1, 3, 4]))
 
     def _project(self, d: tf.Tensor) -> tf.Tensor:
         rows = tf.matmul(d[:, :, 0], tf.constant(self._frequency, d.dtype), transpose_a=True)
-        return tf.reshape(rows, [d.shape[0], self._m, 1, self._m, -1])
+        return tf.reshape(rows, [d.shape[0], self._pairs[0], 1, self._pairs[1], -1])
 
     def at(self, tangents: bool) -> tf.Tensor:
         """The features and, if asked for, their gradients."""
@@ -126,7 +132,9 @@ class Features:
             """Sums over the features, [B, row, column of weights, pairs]."""
             flat = tf.reshape(stored(terms), [-1, count]) @ tf.constant(weights, up.dtype)
             flat = tf.reshape(flat, [*terms.shape[:-1], -1])
-            return tf.reshape(tf.transpose(flat, [0, 2, 4, 1, 3]), [batch, -1, 1, self._m**2])
+            return tf.reshape(
+                tf.transpose(flat, [0, 2, 4, 1, 3]), [batch, -1, 1, math.prod(self._pairs)]
+            )
 
         k, ones = self._k[1:, 0].T, np.ones((count, 1))
         waves = up[:, :, :1] * self._slope

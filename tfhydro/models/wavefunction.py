@@ -40,7 +40,7 @@ class Wavefunction(Network):
     ) -> None:
         arrays = backflow.initial(rng)
         if not backflow.classic:
-            arrays["radial"] = cusp_strengths() / backflow.radial_gain
+            arrays["radial"] = cusp_strengths()
         super().__init__(arrays, precision)
         self.backflow, self.basis = backflow, basis
 

@@ -53,11 +53,3 @@ def complex_type(real: tf.DType) -> tf.DType:
 def squared_modulus(x: tf.Tensor) -> tf.Tensor:
     """|x|², real."""
     return tf.math.real(x) ** 2 + tf.math.imag(x) ** 2 if x.dtype.is_complex else x * x
-
-
-def mixed_matmul(a: tf.Tensor, real: tf.Tensor, transpose_b: bool = False) -> tf.Tensor:
-    """a @ real, in half the work of a complex product when a is complex."""
-    if not a.dtype.is_complex:
-        return tf.matmul(a, real, transpose_b=transpose_b)
-    parts = tf.concat([tf.math.real(a), tf.math.imag(a)], axis=-2)
-    return tf.complex(*tf.split(tf.matmul(parts, real, transpose_b=transpose_b), 2, axis=-2))

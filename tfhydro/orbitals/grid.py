@@ -3,6 +3,7 @@
 These only choose the orbitals, so a coarse grid or float32 never touches the variational bound.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -10,17 +11,16 @@ import tensorflow as tf
 from scipy.fft import next_fast_len
 
 from tfhydro.numerics.fusion import stored
-from tfhydro.numerics.trig import complex_type, mixed_matmul, phase_turns
+from tfhydro.numerics.trig import complex_type, phase_turns
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.integrals import hermitian, series
 
 
 def grid_side(L: float, spacing: float, waves: np.ndarray) -> int:
-    """Points along one axis: odd, quick to transform, and enough for products of two waves."""
-    side = max(round(L / spacing), 4 * int(np.abs(waves).max(initial=0)) + 1, 5)
-    while side % 2 == 0 or next_fast_len(side) != side:
-        side += 1
-    return side
+    """Points along one axis, near L/spacing: odd, quick to transform, and enough for two waves."""
+    least = max(4 * int(np.abs(waves).max(initial=0)) + 1, 0.85 * L / spacing, 5)
+    sides = (side for side in itertools.count(1, 2) if side >= least)
+    return next(side for side in sides if next_fast_len(side) == side)
 
 
 class Grid:
@@ -59,7 +59,7 @@ class Grid:
         return tf.reshape(total, [positions.shape[0], -1]) / self.basis.L**3
 
     def gaussians(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tf.Tensor:
-        """The Gaussians' periodic parts, cut to the grid's band, [B, gaussians, side³]."""
+        """The Gaussians' periodic parts, cut to the grid's band, real [B, ·, side³]: see `joined`."""
         assert self.basis.atomic
         highest, field = self.side // 2, self.basis.field(self.dtype)
         c = tf.cast(series(self.basis, nuclei, twist, highest)[0], complex_type(self.dtype))
@@ -70,32 +70,44 @@ class Grid:
         x = x[..., None, :] * tf.constant(self.basis.atomic.contraction[..., None], field)
         plane = tf.reshape(y[..., :, None] * z[..., None, :], [*y.shape[:3], -1])
         values = tf.matmul(tf.reshape(x, [*x.shape[:3], -1]), plane, transpose_a=True)
-        return tf.reshape(values, [nuclei.shape[0], self.basis.gaussians, -1])
+        values = tf.reshape(values, [nuclei.shape[0], self.basis.gaussians, -1])
+        return stored(self._split(values, axis=1))
+
+    def _split(self, x: tf.Tensor, axis: int) -> tf.Tensor:
+        """Real parts, then any imaginary parts. Real products are several times faster."""
+        return tf.concat([tf.math.real(x), tf.math.imag(x)], axis) if self.basis.twisted else x
+
+    def joined(self, x: tf.Tensor, axis: int) -> tf.Tensor:
+        """The values whose real and imaginary parts follow each other along `axis`."""
+        return tf.complex(*tf.split(x, 2, axis)) if self.basis.twisted else x
 
     def matrix(self, potential: tf.Tensor, gaussians: tf.Tensor) -> tf.Tensor:
         """The matrix [B, size, size] of a local potential."""
-        weighted = gaussians * tf.cast(potential * self.volume_element, gaussians.dtype)[:, None]
-        matrix = tf.matmul(tf.math.conj(gaussians), weighted, transpose_b=True)
+        weighted = stored(gaussians * stored(potential * self.volume_element)[:, None])
+        matrix = self.joined(tf.matmul(gaussians, weighted, transpose_b=True), axis=2)
+        if self.basis.twisted:
+            real, imaginary = tf.split(matrix, 2, axis=1)
+            matrix = real - 1j * imaginary
         if len(self.basis.waves):
-            across = mixed_matmul(weighted, self._waves, transpose_b=True)
+            across = self.joined(tf.matmul(self._waves, weighted, transpose_b=True), axis=2)
             # cas(a) cas(b) = cos(a - b) + sin(a + b)
             shifted = tf.gather(self.spectrum(potential), self._difference, axis=1)
             among = tf.math.real(shifted) - tf.reverse(tf.math.imag(shifted), [2])
-            across = tf.linalg.matrix_transpose(across)
             matrix = hermitian(matrix, across, tf.cast(among, matrix.dtype))
         return tf.cast(matrix, self.basis.field())
 
     def density(self, density_matrix: tf.Tensor, gaussians: tf.Tensor) -> tf.Tensor:
         """The spectrum of the density Σ D_ab φ_a φ_b*."""
-        d, count = tf.cast(density_matrix, gaussians.dtype), self.basis.gaussians
-        paired = tf.matmul(d[:, :count, :count], gaussians, transpose_a=True)
+        count, d = self.basis.gaussians, density_matrix
+        rows = tf.math.conj(d[:, :count, :count])
+        rows = tf.concat([rows, 1j * rows], axis=2) if self.basis.twisted else rows
+        paired = stored(self._split(rows, axis=1)) @ gaussians
         spectrum = 0
         if len(self.basis.waves):
-            paired += 2 * mixed_matmul(tf.math.conj(d[:, :count, count:]), self._waves)
+            paired += stored(self._split(2 * tf.math.conj(d[:, :count, count:]), 1)) @ self._waves
             among = tf.transpose(tf.math.real(d[:, count:, count:]), [1, 2, 0])
             terms = tf.complex(among, -tf.reverse(among, [1])) / self.basis.L**3
             spectrum = tf.transpose(
                 tf.math.unsorted_segment_sum(terms, self._difference, self.side**3)
             )
-        local = tf.reduce_sum(stored(tf.math.real(paired * tf.math.conj(gaussians))), axis=1)
-        return self.spectrum(local) + spectrum
+        return self.spectrum(tf.reduce_sum(stored(paired * gaussians), axis=1)) + spectrum

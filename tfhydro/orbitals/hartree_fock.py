@@ -38,6 +38,7 @@ class HartreeFock(SelfConsistent):
         gaussians = grid.gaussians(nuclei, twist)
         attraction = grid.field(-grid.point_charges(nuclei) * grid.coulomb)
         core = one.kinetic + grid.matrix(attraction, gaussians)
+        gaussians = grid.joined(gaussians, axis=1)
 
         def row(function: tf.Tensor) -> tf.Tensor:
             spectrum = grid.spectrum(_pack(tf.math.conj(function)[:, None] * gaussians))
@@ -70,6 +71,12 @@ class HartreeFock(SelfConsistent):
 
     def correction(self, fixed: Any, state: tf.Tensor, density_matrix: tf.Tensor) -> tf.Tensor:
         return tf.reshape(_pack(density_matrix), state.shape) - state
+
+    def error(self, fixed: Any, correction: tf.Tensor) -> tf.Tensor:
+        # S ΔD S, since D itself is large and noisy where the basis is nearly dependent.
+        change = self._unpack(tf.reshape(correction, [-1, self.count, self.count]))
+        overlap = tf.cast(fixed[1], change.dtype)
+        return tf.reshape(_pack(overlap @ change @ overlap), correction.shape)
 
     def _unpack(self, packed: tf.Tensor) -> tf.Tensor:
         if not self.basis.twisted:

@@ -54,6 +54,10 @@ class SelfConsistent(ABC):
     def correction(self, fixed: Any, state: tf.Tensor, density_matrix: tf.Tensor) -> tf.Tensor:
         """The change of state that these orbitals call for: zero at self-consistency."""
 
+    def error(self, fixed: Any, correction: tf.Tensor) -> tf.Tensor:
+        """A correction as convergence and mixing judge it."""
+        return correction
+
     def __call__(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
         """Orbitals for nuclei [B, n, 3] and twists [B, 3]."""
         fixed, state, projection, remainder = self._start(nuclei, twist)
@@ -73,7 +77,7 @@ class SelfConsistent(ABC):
             return solve(state)
 
         def cycle(i: tf.Tensor, state: tf.Tensor, done: tf.Tensor, history: tuple) -> tuple:
-            return i + 1, *self._extrapolate(i, state, residual(state), done, history)
+            return i + 1, *self._extrapolate(i, fixed, state, residual(state), done, history)
 
         empty = tf.zeros([state.shape[0], _HISTORY, state.shape[1]], state.dtype)
         _, state, done, _ = tf.while_loop(
@@ -140,12 +144,18 @@ class SelfConsistent(ABC):
 
     @compiled
     def _extrapolate(
-        self, i: tf.Tensor, state: tf.Tensor, residual: tf.Tensor, done: tf.Tensor, history: tuple
+        self,
+        i: tf.Tensor,
+        fixed: Any,
+        state: tf.Tensor,
+        change: tf.Tensor,
+        done: tf.Tensor,
+        history: tuple,
     ) -> tuple:
         """Pulay's mixing: the combination of recent states with the smallest residual."""
-        slots = tf.range(_HISTORY)
+        slots, residual = tf.range(_HISTORY), self.error(fixed, change)
         newest = (slots == i % _HISTORY)[:, None]
-        targets = tf.where(newest, (state + residual)[:, None], history[0])
+        targets = tf.where(newest, (state + change)[:, None], history[0])
         residuals = tf.where(newest, residual[:, None], history[1])
         wide = tf.cast(residuals, tf.float64)
         gram = tf.matmul(wide, wide, transpose_b=True)

@@ -33,7 +33,6 @@ GAUSSIAN_LIMIT = 50000
 TRAINING_GRID, CONVERGED_GRID = 0.5, 0.16
 """Default grid spacings in bohr: for choosing orbitals, and for the `scf` command."""
 _CLASSIC_KB = 0.5 / 157888.088922572  # the JAX program's, which its transformers were trained with
-_RADIAL_GAIN = 1.0
 
 
 def precision(config: Config) -> tf.DType:
@@ -84,7 +83,7 @@ def mean_field(config: Config, converged: bool = False) -> MeanField:
     grid = Grid(basis, spacing, tf.float64 if converged else precision(config))
     cycles = config.scf_cycles
     if converged or config.orbital != "mixed":
-        convergence = Convergence(100 if cycles is None else cycles, 1e-7 if converged else 1e-3)
+        convergence = Convergence(100 if cycles is None else cycles, 1e-8 if converged else 1e-4)
     else:
         convergence = Convergence(1 if cycles is None else cycles)
     if config.orbital == "hf":
@@ -114,7 +113,10 @@ def backflow_layer(config: Config) -> Equivariant:
 def _layer(config: Config, groups: tuple[int, ...], fixed: int, sizes: Sizes) -> Equivariant:
     sizes = sizes._replace(harmonics=sizes.harmonics or config.Nf)
     L = box_length(config.n, config.rs)
-    return Equivariant(groups, fixed, sizes, L, config.rs, config.ansatz == "classic", _RADIAL_GAIN)
+    # The nuclei's stream would reach the electrons only as one mean, at twice the cost.
+    classic = config.ansatz == "classic"
+    idle = 0 if classic else fixed
+    return Equivariant(groups, fixed, idle, sizes, L, config.rs, classic)
 
 
 def flow(config: Config) -> Flow:

@@ -17,7 +17,7 @@ MAX_SAMPLES = 2**24
 _DEPTH, _WIDTH, _HARMONICS, _MOVES = whole(2, 32), whole(1, 1024), whole(1, 32), whole(1, 10**6)
 _SOLVERS = choice("qr", "svd", "score", "vjp_jvp", "dense", "block")
 _SAMPLERS = choice("direct", "mcmc", "mala", "hmc")
-_LAPLACIANS = choice("probe", "exact", "hutchinson")
+_LAPLACIANS = choice("probe", "exact")
 _ORDERS = choice("ascending", "descending")
 
 
@@ -42,7 +42,7 @@ class Config:
     )
     twist_average: bool = option(False, flag, "system", "average over random twists")
 
-    epoch: int = option(300, whole(0), "run", "the final step")
+    epoch: int = option(200, whole(0), "run", "the final step")
     batchsize: int = option(256, whole(2, MAX_BATCH), "run", "samples per accumulation step")
     max_minutes: float | None = option(None, positive, "run", "stop in time to end by then")
     weights: str | None = option(None, text, "run", "start from this model's weights")

@@ -58,6 +58,8 @@ class Model(tf.Module):
         with layout.on("wavefunction"):
             self.wavefunction = blocks.wavefunction(config, self.orbitals.basis)
         self.pipeline = Pipeline(self)
+        # Their kernels are compiled with scores, and using those is quicker than compiling more.
+        self.trained_blocks: tuple[str, ...] = ()
         self._retrace()
 
     def sample(self, count: int, *, seed: int = 0) -> Samples:
@@ -102,7 +104,7 @@ class Model(tf.Module):
         return flats
 
     def measure(self, counters: np.ndarray, chains: Chains, first: int = 0) -> Record:
-        """One round of samples, numbered from `first`, with no scores."""
+        """One round of samples, numbered from `first`."""
         record, witnesses = within_memory(
             lambda: self._measure(counters, chains, np.array(first, np.int32)),
             self.chunks,
@@ -115,7 +117,7 @@ class Model(tf.Module):
         def measure(counters: tf.Tensor, chains: Chains, first: tf.Tensor) -> tuple:
             def replica(exchange: Exchange) -> tuple:
                 batch = own_share(
-                    lambda keys, own: self.pipeline(flats, keys, own, ()),
+                    lambda keys, own: self.pipeline(flats, keys, own, self.trained_blocks),
                     counters,
                     chains,
                     exchange,

@@ -3,9 +3,11 @@
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfhydro.models.network import Network
+from tfhydro.models.pairs import Features
 from tfhydro.optim import Adam, NaturalGradient, Solver
 from tfhydro.optim.optimizers import Optimizer
 from tfhydro.runs.config import Config
@@ -13,6 +15,8 @@ from tfhydro.units import KB, RYDBERGS
 
 _SUFFIX = {"flow": "flow", "occupations": "van", "wavefunction": "wfn"}
 _ADAM_RATE = 1e-3
+_HEAD_GAIN, _FEATURE_GAIN = {"flow": 4.0, "wavefunction": 10.0}, 3.0
+_FULL_BATCH = 128  # The noise that a rate leaves in the weights grows as 1/batch.
 
 
 class Defaults(NamedTuple):
@@ -22,15 +26,14 @@ class Defaults(NamedTuple):
     damping: float
     max_norm: float
     decay: float
-    momentum: float
 
 
 DEFAULTS = {
-    "flow": Defaults(0.2, 1.0, 0.02, 0.01, 0.0),
-    "occupations": Defaults(0.3, 1.0, 0.02, 0.01, 0.0),
-    "wavefunction": Defaults(0.05, 1.0, 0.01, 0.01, 0.0),
+    "flow": Defaults(0.3, 0.3, 0.02, 0.02),
+    "occupations": Defaults(0.6, 1.0, 0.03, 0.02),
+    "wavefunction": Defaults(0.12, 0.1, 0.03, 0.03),
     # The surface has no noise, and F = kT × relative entropy, so this rate is in units of 1/kT.
-    "pretraining": Defaults(0.5, 0.05, 0.5, 0.03, 0.0),
+    "pretraining": Defaults(0.5, 0.02, 0.5, 0.03),
 }
 
 
@@ -44,7 +47,9 @@ def optimiser(
 ) -> Optimizer:
     """A block's optimiser. The block solver spreads its layers over `devices`."""
     ours = DEFAULTS["pretraining" if pretraining else block]
-    rate = ours.rate / loss_unit(config) / (KB * config.T if pretraining else 1)
+    batch = config.acc_steps * (4 * config.walkers if pretraining else config.batchsize)
+    caution = min(1.0, batch / _FULL_BATCH)
+    rate = caution * ours.rate / loss_unit(config) / (KB * config.T if pretraining else 1)
 
     def given(name: str, default: float | None) -> float | None:
         value = getattr(config, f"{name}_{_SUFFIX[block]}")
@@ -76,10 +81,30 @@ def optimiser(
         lr=schedule,
         damping=1e-8 if damping is None else damping,
         relative_damping=ours.damping if damping is None else 0.0,
-        max_norm=given("maxnorm", ours.max_norm),
-        momentum=ours.momentum if config.gamma is None else 1 - config.gamma,
+        max_norm=given("maxnorm", caution * ours.max_norm),
+        momentum=0.0 if config.gamma is None else 1 - config.gamma,
         solver=solver,
     )
+
+
+def weight_gains(config: Config, block: str, network: Network) -> np.ndarray | None:
+    """The units that the natural gradient measures weights in, [size], or None for all ones.
+
+    A weight with a larger gain is damped less. The radial head's few weights carry most of the
+    signal. High harmonics carry mostly noise, and cost kinetic energy as their order squared.
+    """
+    if config.ansatz == "classic" or config.optimizer == "adam" or block == "occupations":
+        return None
+    if getattr(config, f"damping_{_SUFFIX[block]}") is not None:
+        return None
+    harmonics = getattr(config, f"{_SUFFIX[block]}_Nf") or config.Nf
+    features, gains = Features.emphasis(harmonics, radial=_FEATURE_GAIN), []
+    for name, weight in zip(network.names, network.weights, strict=True):
+        gain = np.full(weight.shape, _HEAD_GAIN[block] if name.endswith("radial") else 1.0)
+        if name.endswith(("particle0/w", "pair0/w")):
+            gain *= np.resize(features, len(gain))[:, None]
+        gains.append(gain.ravel())
+    return np.concatenate(gains)
 
 
 def _layer(name: str) -> str:

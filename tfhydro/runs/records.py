@@ -54,7 +54,7 @@ def warn_of(diagnostics: Mapping[str, float]) -> None:
         "the electrons' density often exceeds the sampler's envelope; "
         "check the result with mc_alg mala": diagnostics["breach_rate"] > _BREACH_LIMIT,
         "the topmost levels are occupied, so the basis is too small for this temperature; "
-        "raise Emax, or use orbital mixed": diagnostics["tail"] > _TAIL_LIMIT,
+        "use orbital mixed with a larger Emax": diagnostics["tail"] > _TAIL_LIMIT,
     }
     for message, happened in messages.items():
         if happened:

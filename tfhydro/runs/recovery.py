@@ -20,7 +20,7 @@ from tfhydro.runs.step import Step
 
 TRIES = 6
 """Attempts at one step before the run stops."""
-PRETRAINING_STEPS = 40
+PRETRAINING_STEPS = 20
 """The default for each map in the flow's stack."""
 
 _CAUSES = {
@@ -74,7 +74,7 @@ class Engine:
     def step(self, iteration: int) -> dict[str, float]:
         """One joint update. Returns data.txt's columns, F in Ha/atom, and diagnostics."""
         record, metrics = self._advance(self.joint, evaluation.TRAINING, iteration)
-        config = self.config
+        config, self.model.trained_blocks = self.config, tuple(self.joint.optimisers)
         values = evaluation.independent(record.values, self.joint.group * self.joint.draws)
         fixed = config.positions is not None
         row = log_row(values, n=config.n, rs=config.rs, T=config.T, fixed_nuclei=fixed)

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfhydro.optim import Exchange
 from tfhydro.runs.chains import Chains
 from tfhydro.runs.model import Model
-from tfhydro.runs.optimisers import loss_unit, optimiser
+from tfhydro.runs.optimisers import loss_unit, optimiser, weight_gains
 from tfhydro.runs.pipeline import Batch
 from tfhydro.runs.records import Record
 from tfhydro.runs.rounds import local_rows, own_share
@@ -30,6 +30,10 @@ class Step:
                 and block not in self.config.freeze
                 and (block == "flow" or not pretraining)
             }
+        self._gains = {
+            block: weight_gains(self.config, block, model.networks()[block])
+            for block in self.optimisers
+        }
         self.retrace()
 
     def retrace(self) -> None:
@@ -86,15 +90,18 @@ class Step:
         if batch.imaginary.shape[1]:
             imaginary = self._deviations(exchange.gather(batch.imaginary)[:, 0])
             residuals["wavefunction"] = 2 * tf.stack([change, imaginary], axis=1)
-        return {
-            block: each.propose(
-                batch.scores[block],
+        proposals = {}
+        for block, each in self.optimisers.items():
+            scores, gains = batch.scores[block], self._gains[block]
+            proposal = each.propose(
+                scores if gains is None else scores * gains,
                 local_rows(residuals[block], exchange) * loss_unit(self.config),
                 exchange=exchange,
                 scale=scale,
             )
-            for block, each in self.optimisers.items()
-        }
+            change = proposal.change if gains is None else proposal.change * gains
+            proposals[block] = proposal._replace(change=change)
+        return proposals
 
     def _deviations(self, values: tf.Tensor) -> tf.Tensor:
         """Values of the whole batch, centred for each twist, and clipped."""

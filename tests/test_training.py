@@ -1,0 +1,94 @@
+"""The real training step, on one shared compiled model."""
+
+import numpy as np
+import pytest
+import small
+import tensorflow as tf
+
+import tfhydro
+from tfhydro.errors import RunError, TfhydroWarning
+from tfhydro.runs.recovery import Engine
+
+pytestmark = pytest.mark.filterwarnings("ignore:the topmost levels")
+
+
+def flat(arrays):
+    return np.concatenate([array.ravel() for array in arrays.values()])
+
+
+def test_all_three_networks_move_and_the_step_traces_once(reference):
+    assert reference.trainer._engine.joint.function.experimental_get_tracing_count() == 1
+    for block, start in reference.start.items():
+        assert np.abs(flat(reference.end[block]) - flat(start)).max() > 1e-5
+    assert all(isinstance(w, tf.Variable) for w in reference.model.trainable_variables)
+
+
+def test_accumulation_steps_change_nothing(reference):
+    _, rows = small.three_steps(reference.reset(batchsize=4, acc_steps=3))
+    small.assert_same_rows(rows, reference.rows)
+
+
+def test_training_lowers_the_free_energy(reference, tmp_path):
+    model = reference.reset(batchsize=128, pretrain=8, samples=2048)
+    before = model.evaluate(2048)
+    after = tfhydro.Trainer(model, out=tmp_path).run(15)
+    assert after.failed_samples == 0
+    assert after.F.value < before.F.value - 4 * np.hypot(after.F.error, before.F.error)
+    assert len(tfhydro.analysis.read_log(tmp_path)["f"]) == 15
+
+
+def test_a_resumed_run_is_the_same_run(reference, tmp_path):
+    tfhydro.Trainer(reference.reset(), out=tmp_path).run(2)
+    trainer = tfhydro.Trainer(reference.reset(), out=tmp_path)
+    trainer.step()
+    assert trainer.iteration == 3
+    np.testing.assert_equal(trainer.model.arrays(), reference.end)
+
+
+def test_adam_with_a_frozen_block_and_several_draws(reference):
+    model = reference.reset(optimizer="adam", freeze="flow", walker=4, batch=3)
+    Engine(model).step(1)
+    moved = {k: np.abs(flat(v) - flat(reference.start[k])).max() for k, v in model.arrays().items()}
+    expected = {"flow": 0, "occupations": 1e-3, "wavefunction": 1e-3}  # Adam's first step is lr.
+    assert moved == pytest.approx(expected, rel=1e-3)
+    assert model.evaluate(10).samples == 10
+
+
+def test_a_nan_or_a_fold_is_rewound_and_a_lasting_one_stops_the_run(reference):
+    model = reference.reset()
+    engine, good = Engine(model), reference.start["wavefunction"]["radial"]
+    engine.step(1)
+    for radial in (good * np.nan, good + 5):
+        model.assign("wavefunction", {"radial": radial})
+        with pytest.warns(TfhydroWarning, match="undone"):
+            metrics = engine.step(2)
+        assert metrics["rewinds"] == 1 and metrics["step_scale"] < 0.6
+        assert np.abs(model.arrays()["wavefunction"]["radial"] - good).max() < 0.2
+    model.assign("flow", {"step0/radial": np.full((1, 6), 5.0)})
+    engine.restore({})
+    with pytest.warns(TfhydroWarning), pytest.raises(RunError, match="flow folded"):
+        engine.step(3)
+    with pytest.warns(TfhydroWarning, match="no bound|not a bound"):
+        assert model.evaluate(12).failed_samples > 0
+
+
+def test_samples_depend_on_the_seed_and_index_alone(reference):
+    model = reference.reset()
+    many, few, other = model.sample(24), model.sample(12), model.sample(12, seed=1)
+    np.testing.assert_array_equal(many.electrons[:12], few.electrons)
+    assert len(np.unique(np.concatenate([many.nuclei, other.nuclei])[:, 0, 0])) == 36
+    assert many.electrons.min() >= 0 and many.electrons.max() < many.L
+
+
+def test_bench_times_every_stage_and_keeps_the_weights(reference):
+    model = reference.reset()
+    report = tfhydro.bench(model, steps=1)
+    assert {"nuclei", "orbitals", "electrons", "local_energy", "update"} < report["stages"].keys()
+    assert all(stage["device"] == "CPU:0" for stage in report["stages"].values())
+    np.testing.assert_equal(model.arrays(), reference.start)
+
+
+def test_chunks_and_float64_give_the_same_samples(reference):
+    """Chunks of five take the vectorised route of a GPU, with a part-filled last chunk."""
+    model = tfhydro.Model(reference.config.replace(chunk=5, precision="float64"))
+    small.assert_same_rows(small.three_steps(model)[1], reference.rows)
