@@ -1,0 +1,32 @@
+"""Evaluate shipped models afresh, and compare each with its entry in the index."""
+
+import argparse
+import csv
+import math
+import sys
+from importlib import resources
+
+import tfhydro
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="default: all")
+    parser.add_argument("--samples", type=int, default=2048)
+    args = parser.parse_args()
+    index = (resources.files("tfhydro.weights") / "index.csv").read_text(encoding="utf-8-sig")
+    worst = 0.0
+    for row in csv.DictReader(line for line in index.splitlines() if not line.startswith("#")):
+        if args.names and row["name"] not in args.names:
+            continue
+        result, line = tfhydro.load(row["name"]).evaluate(args.samples, seed=2026), row["name"]
+        for name in ("F", "E", "P"):
+            value, error = getattr(result, name)
+            sigmas = (value - float(row[name])) / math.hypot(error, float(row[f"{name}_err"]))
+            worst, line = max(worst, abs(sigmas)), f"{line}  {name} {sigmas:+.1f} σ"
+        print(f"{line}  {result.failed_samples} failed", flush=True)
+    sys.exit(int(worst > 3))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Export the hot kernels as StableHLO, with inputs and expected outputs, for run_kernels.py.
+
+Usage: export_kernels.py FOLDER [NAME=VALUE ...]. `chunk` is the batch of each kernel.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import tfhydro
+from tfhydro.models.slater import Determinant
+from tfhydro.runs.pipeline import make_keys, occupied
+
+
+def export(path: Path, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Write one kernel's files, and return its outputs."""
+    kernel = tf.function(function, jit_compile=True, autograph=False)
+    outputs = kernel(*arguments)
+    inputs = tf.nest.flatten(arguments) + kernel.get_concrete_function(*arguments).captured_inputs
+    path.with_suffix(".mlir").write_text(
+        kernel.experimental_get_compiler_ir(*arguments)(stage="stablehlo")
+    )
+    np.savez(path.with_suffix(".inputs.npz"), *inputs)
+    np.savez(path.with_suffix(".outputs.npz"), *tf.nest.flatten(outputs))
+    print(f"wrote {path.name}")
+    return outputs
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
+        sys.exit(__doc__)
+    folder, options = Path(sys.argv[1]), dict(option.split("=", 1) for option in sys.argv[2:])
+    folder.mkdir(parents=True, exist_ok=True)
+    model = tfhydro.load("n14-rs1.86-T31250", **{"chunk": 16} | options)
+    pipeline, flats, size = model.pipeline, model.flats(), max(model.config.chunk, 2)
+    keys = make_keys(tf.zeros([1], tf.int64), tf.range(size), 1).samples
+    twist = tf.constant([model.config.twist_shift] * size, tf.float64)
+
+    def nuclei(flat: tf.Tensor, keys: tf.Tensor) -> tuple:
+        drawn = pipeline.nuclei(flat, (), (), (), keys)
+        density = model.flow.density(flat, drawn.source, True)
+        return drawn.positions, density.log_p, density.scores
+
+    def electrons(flat: tf.Tensor, state: Determinant, keys: tf.Tensor) -> tf.Tensor:
+        return pipeline.electrons(flat, state, (), (), keys).positions
+
+    def local_energy(*arguments: Any) -> tuple:
+        kinetic, coulomb = pipeline.local_energy(*arguments, True)
+        return kinetic.energy, kinetic.scores, *coulomb
+
+    s, *_ = export(folder / "flow", nuclei, flats["flow"], keys)
+    # An eigenvector's sign is arbitrary, so this kernel returns only what has a definite value.
+    export(folder / "orbitals", lambda *x: model.orbitals(*x).free_energy, s, twist)
+    orbitals = pipeline.stage("orbitals", model.orbitals, s, twist)
+    draw = model.occupations.sample
+    k = export(
+        folder / "occupations", lambda *x: draw(*x), flats["occupations"], orbitals.levels, keys
+    )
+    state = Determinant(s, twist, occupied(orbitals, k))
+    x = export(folder / "electrons", electrons, flats["wavefunction"], state, keys)
+    export(folder / "local_energy", local_energy, flats["wavefunction"], state, x, keys)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Train the shipped models, each from a neighbour, and write them and their index to weights/.
+
+It resumes, and names on the command line limit it to those models.
+"""
+
+import argparse
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tfhydro.analysis.results import Result
+from tfhydro.analysis.table import EosTable, Row
+
+WEIGHTS = Path(__file__).parent.parent / "weights"
+DEFAULT = "n14-rs1.86-T31250"
+
+
+def point(n: int, rs: float, T: int) -> str:
+    return f"n{n}-rs{rs:g}-T{T}-twist"
+
+
+def recipes() -> dict[str, str]:
+    """The options of each model, in an order that has every start before its use."""
+    found = {DEFAULT: "--max_minutes 5"}
+
+    def add(n: int, rs: float, T: int, start: str, options: str) -> str:
+        system = f"--n {n} --rs {rs:g} --T {T} --twist_shift 0.25"
+        found[point(n, rs, T)] = f"{system} --weights {start} {options}"
+        return point(n, rs, T)
+
+    warm = "--walker 64 --batch 4 --samples 8192"
+    hot = "--walker 32 --batch 8 --samples 8192"
+    cold = "--walker 64 --batch 4 --samples 4096 --flow_steps 3"
+    middle = start = add(14, 1.86, 31250, DEFAULT, f"{warm} --pretrain 6 --epoch 25")
+    add(14, 2, 31250, middle, f"{warm} --pretrain 6 --epoch 20")
+    for T, options in ((62500, warm), (125000, hot)):
+        start = add(14, 2, T, start, f"{options} --pretrain 10 --epoch 35")
+        add(14, 1.86, T, start, f"{options} --pretrain 4 --epoch 15")
+    start = middle
+    for T in (15625, 10000):
+        start = add(14, 2, T, start, f"{cold} --pretrain 50 --epoch 20")
+        add(14, 1.86, T, start, f"{cold} --pretrain 15 --epoch 12")
+    add(32, 1.86, 31250, middle, "--walker 32 --batch 4 --samples 2048 --pretrain 15 --epoch 20")
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(recipes()))
+    parser.add_argument("--runs", type=Path, default=Path("run"), help="holds the run folders")
+    args = parser.parse_args()
+    for name in args.names:
+        run, options = args.runs / name, recipes()[name]
+        if (run / "shipped.json").exists():
+            continue
+        start = time.monotonic()
+        command = [sys.executable, "-m", "tfhydro", "train", *shlex.split(options)]
+        subprocess.run([*command, "--out", str(run)], check=True)
+        labels = {
+            "name": name,
+            "command": f"tfhydro train {options}",
+            "minutes": f"{(time.monotonic() - start) / 60:.1f}",
+        }
+        result = (run / "result.json").read_text()
+        if name == DEFAULT:  # Its time limit leaves room for few samples.
+            evaluate = [*command[:3], "evaluate", str(run), "--samples", "16384", "--json"]
+            result = subprocess.check_output(evaluate, text=True)
+        (run / "shipped.json").write_text(
+            json.dumps({"labels": labels, "result": json.loads(result)})
+        )
+        shutil.copy(run / "weights.pkl", WEIGHTS / f"{name}.pkl")
+        write_index(args.runs)
+
+
+def write_index(runs: Path) -> None:
+    """The index of every finished run."""
+    rows = []
+    for path in runs.glob("*/shipped.json"):
+        entry = json.loads(path.read_text())
+        rows.append(Row.from_result(Result.from_dict(entry["result"]), **entry["labels"]))
+    EosTable(tuple(sorted(rows, key=lambda row: (row.n, row.T, row.rs)))).write(
+        WEIGHTS / "index.csv"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""What format 1 stored must open in every later version. Never regenerate these fixtures."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfhydro
+from tfhydro.analysis import eos, read_log
+
+FIXTURES = Path(__file__).parent / "data" / "format-1"
+
+
+def raw(path):
+    return pickle.loads(path.read_bytes())
+
+
+def test_a_weights_file_means_what_it_meant():
+    model = tfhydro.load(FIXTURES / "weights.pkl")
+    np.testing.assert_equal(model.arrays(), raw(FIXTURES / "weights.pkl")["blocks"])
+    stored = json.loads((FIXTURES / "evaluation.json").read_text())
+    found = model.evaluate(stored["samples"])
+    for name in ("F", "K", "Vpp", "Vep", "Vee", "S_electrons"):
+        value, error = getattr(found, name)
+        assert abs(value - stored[name]["value"]) < 3 * np.hypot(error, stored[name]["error"])
+
+
+def test_a_run_folder_opens_whole(tmp_path):
+    run = shutil.copytree(FIXTURES / "run", tmp_path / "run")
+    checkpoint = raw(max((run / "checkpoints").glob("step*.pkl")))
+    trainer = tfhydro.Trainer(tfhydro.Config.read(run), out=run)
+    assert trainer.iteration == checkpoint["step"] == len(read_log(run)["f"]) == 20
+    np.testing.assert_equal(trainer.model.arrays(), checkpoint["blocks"])
+    np.testing.assert_equal(trainer._engine.state(), checkpoint["state"])
+    result = json.loads((run / "result.json").read_text())
+    assert eos(run)["E"] == pytest.approx([result["E"]["value"]])
+    assert tfhydro.load(run, step="best").config.n == 4
+    assert len(list(tfhydro.read_states(run / "states.tar"))) >= 2
