@@ -11,7 +11,7 @@ compiled = tf.function(jit_compile=True, autograph=False)
 
 
 def in_flight(chunk: int) -> int:
-    """How many chunks a loop works on at once: small ones keep every core busy, large ones a GPU."""
+    """How many chunks a loop works on at once: a small one fills a core, a large one a GPU."""
     return (psutil.cpu_count() or 1) if chunk <= 32 else 1
 
 

@@ -65,7 +65,9 @@ class Equivariant:
     """Moves every particle but the first `fixed`, which form one group if there are any.
 
     The first `idle` particles (none, or the fixed ones) feed the streams but have none of their
-    own, so j counts from there. The network's output is in units of rs·bohr. Unless `classic`, a radial head is added to it,
+    own, so j counts from there. The network's output is in units of rs·bohr.
+
+    Unless `classic`, a radial head is added to it,
     with one row of strengths for each kind of pair: fixed-moving, different groups, same group.
     """
 
@@ -98,7 +100,8 @@ class Equivariant:
 
     def initial(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Fresh weights: the identity map, or close to it if classic."""
-        arrays, h1 = {}, self.sizes.particle
+        arrays: dict[str, np.ndarray] = {}
+        h1 = self.sizes.particle
         for name, (inputs, outputs) in self.layers().items():
             arrays |= dense_layer(
                 rng, name, inputs, outputs, 0.01 if self.classic else inputs**-0.5

@@ -25,7 +25,8 @@ def solve(
     """x [B, n, 3], and whether each sample was solved.
 
     Broyden's method starts from the identity, so a mild map needs no Jacobian at all. Where it
-    stalls the exact Jacobian takes over, as a damped Newton step. `displace(x, jacobian)` is the map.
+    stalls the exact Jacobian takes over, as a damped Newton step. The map is
+    `displace(x, jacobian)`.
     """
     batch, size = z.shape[0], 3 * z.shape[1]
     target = tf.reshape(z, [batch, size])

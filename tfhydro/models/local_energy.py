@@ -25,7 +25,7 @@ from tfhydro.numerics.linalg import invert
 
 
 class Kinetic(NamedTuple):
-    """K_loc [B, C] in Ha and ∂θ ln Ψ [B, C, size or 0]. C is 1, or 2 for real and imaginary parts."""
+    """K_loc [B, C] in Ha and ∂θ ln Ψ [B, C, size or 0]. C counts real and imaginary parts."""
 
     energy: tf.Tensor
     scores: tf.Tensor

@@ -57,7 +57,7 @@ class Occupations(Network):
     ) -> None:
         gain = math.sqrt(0.02 / sizes.layers) if classic else 1.0
         shapes = layer_shapes(sizes, count, classic)
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for name, (inputs, outputs) in shapes.items():
             scale = 0 if name == "output" and not classic else gain / math.sqrt(inputs)
             arrays |= dense_layer(rng, name, inputs, outputs, scale)

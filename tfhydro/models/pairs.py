@@ -97,7 +97,7 @@ class Features:
 
     @staticmethod
     def emphasis(harmonics: int, radial: float) -> np.ndarray:
-        """A factor for each smooth feature: `radial`, then 1/m², as the kinetic energy goes as m²."""
+        """A factor for each smooth feature: `radial`, then 1/m², as kinetic energy goes as m²."""
         orders = np.repeat(np.arange(1.0, harmonics + 1), 6)
         return np.concatenate([np.full(len(FEATURE_RANGES), radial), orders**-2])
 

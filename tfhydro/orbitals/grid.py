@@ -59,7 +59,7 @@ class Grid:
         return tf.reshape(total, [positions.shape[0], -1]) / self.basis.L**3
 
     def gaussians(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tf.Tensor:
-        """The Gaussians' periodic parts, cut to the grid's band, real [B, ·, side³]: see `joined`."""
+        """The Gaussians' periodic parts, cut to the grid's band, [B, ·, side³]: see `joined`."""
         assert self.basis.atomic
         highest, field = self.side // 2, self.basis.field(self.dtype)
         c = tf.cast(series(self.basis, nuclei, twist, highest)[0], complex_type(self.dtype))

@@ -13,7 +13,10 @@ from tfhydro.orbitals.integrals import OneBody, one_body
 from tfhydro.orbitals.levels import MASKED_LEVEL, Orbitals, fermi_filling
 
 SMALLEST_OVERLAP = 1e-5
-"""Directions with less overlap are dropped: errors in the potential grow as its inverse."""
+"""Directions with less overlap are dropped: errors in the potential grow as its inverse.
+
+Beside plane waves the limit is ten times this, since the overlap is then a small difference.
+"""
 _HISTORY = 8
 
 
@@ -35,7 +38,7 @@ class Frame(NamedTuple):
 
 
 class SelfConsistent(ABC):
-    """Thermal mean field. A subclass defines the `state`, a real vector [B, ·], that is iterated."""
+    """Thermal mean field. A subclass defines the iterated `state`, a real vector [B, ·]."""
 
     def __init__(self, grid: Grid, kT: float, convergence: Convergence) -> None:
         self.grid, self.kT, self.convergence = grid, kT, convergence
@@ -101,7 +104,8 @@ class SelfConsistent(ABC):
 
     @compiled
     def _frame(self, projection: tf.Tensor, overlaps: tf.Tensor, vectors: tf.Tensor) -> Frame:
-        kept, waves = overlaps > SMALLEST_OVERLAP, len(self.basis.waves)
+        waves = len(self.basis.waves)
+        kept = overlaps > SMALLEST_OVERLAP * (10 if waves else 1)
         scale = tf.where(kept, tf.math.rsqrt(tf.abs(overlaps)), 0)
         vectors *= tf.cast(scale, vectors.dtype)[:, None]
         columns = tf.concat([vectors, -projection @ vectors], axis=1)

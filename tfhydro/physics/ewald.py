@@ -1,4 +1,4 @@
-"""Coulomb energies of unit charges in a periodic cube, each species in a neutralising background."""
+"""Coulomb energies of unit charges in a periodic cube, each species with a uniform background."""
 
 import math
 from typing import NamedTuple

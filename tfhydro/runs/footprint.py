@@ -86,7 +86,7 @@ def orbital_workspace(config: Config, live: int, converged: bool = False) -> lis
     basis = blocks.cell_basis(config)
     real = 8 if converged else blocks.precision(config).size
     parts, size = 1 + basis.twisted, basis.size
-    found = [("matrices", (live, size, size), 8 * parts, 8, "Emax")]
+    found: list[tuple] = [("matrices", (live, size, size), 8 * parts, 8, "Emax")]
     if basis.atomic:
         spacing = config.grid or (blocks.CONVERGED_GRID if converged else blocks.TRAINING_GRID)
         side = grid_side(basis.L, spacing, basis.waves)

@@ -25,4 +25,4 @@ class Sampler(Protocol):
     def __call__(
         self, flat: tf.Tensor, context: Any, walkers: tf.Tensor, width: tf.Tensor, keys: tf.Tensor
     ) -> Draw:
-        """`walkers` are the last positions and `width` the step in bohr. Direct ones need neither."""
+        """Only chains use `walkers`, the last positions, and `width`, the step in bohr."""
