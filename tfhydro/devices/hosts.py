@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import time
+from collections.abc import Iterator
 
 import tensorflow as tf
 
@@ -36,6 +37,15 @@ def join(count: int, address: str | None, index: int) -> tf.distribute.Strategy 
     else:
         return None
     return tf.distribute.MultiWorkerMirroredStrategy(resolver)
+
+
+@contextlib.contextmanager
+def watching_hosts() -> Iterator[None]:
+    """Turn the failure of a collective into one message."""
+    try:
+        yield
+    except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:
+        raise RunError("another host stopped; the last checkpoint is whole") from error
 
 
 def _meet(count: int, address: str, index: int) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfhydro.devices.hosts import watching_hosts
 from tfhydro.devices.replicas import Replica, mirrored
 from tfhydro.devices.runtime import available, prepare_gpus, short_name
 from tfhydro.errors import InputError
@@ -93,7 +94,8 @@ class Layout:
         """Whether any host raised the flag. Every host must call it."""
         if self.replicas == len(self._devices):
             return flag
-        return bool(self._vote(tf.constant(float(flag))) > 0)
+        with watching_hosts():
+            return bool(self._vote(tf.constant(float(flag))) > 0)
 
 
 def _existing(device: str) -> str:

@@ -16,7 +16,10 @@ def mirrored(devices: tuple[str, ...]) -> tf.distribute.MirroredStrategy:
         # Every strategy numbers its collectives from this base, and two that share it collide.
         _collective_key_base = next(_KEY_BASES)
 
-    return Mirrored(list(devices))
+    strategy = Mirrored(list(devices))
+    # Kernels name no device, so one trace serves every replica.
+    strategy.extended._retrace_functions_for_each_device = False
+    return strategy
 
 
 class Replica:

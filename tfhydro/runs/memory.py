@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import tensorflow as tf
 
+from tfhydro.devices.hosts import watching_hosts
 from tfhydro.devices.layout import Layout
 from tfhydro.devices.runtime import capacity
 from tfhydro.errors import InputError, RunError, TfhydroWarning
@@ -73,7 +74,8 @@ def within_memory(call: Callable[[], T], chunks: dict[str, int], retrace: Callab
     """`call()`, tried again with the failing stage's chunk halved while memory runs out."""
     while True:
         try:
-            return call()
+            with watching_hosts():
+                return call()
         except tf.errors.ResourceExhaustedError as error:
             named = re.search(rf"stage_({'|'.join([*STAGES, 'update'])})", error.message)
             stage = named[1] if named else "unknown"
@@ -87,5 +89,3 @@ def within_memory(call: Callable[[], T], chunks: dict[str, int], retrace: Callab
             message = f"out of memory in stage {stage}; trying again with chunks {dict(chunks)}"
             warnings.warn(message, TfhydroWarning, stacklevel=2)
             retrace()
-        except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:
-            raise RunError("another host stopped; the last checkpoint is whole") from error

@@ -84,8 +84,14 @@ class Pipeline:
     def stage(self, name: str, function: Callable[..., Any], *inputs: Any) -> Any:
         """`function` over the samples of `inputs`, on its block's device."""
         block = STAGES[name]
-        with self.model.layout.on(block), tf.name_scope(f"stage_{name}"):
-            return map_chunks(function, inputs, self.model.chunks[block])
+
+        def named(*chunk: Any) -> Any:
+            return function(*chunk)
+
+        # An out-of-memory error gives the name of the function or of the scope.
+        named.__name__ = f"stage_{name}"
+        with self.model.layout.on(block), tf.name_scope(named.__name__):
+            return map_chunks(named, inputs, self.model.chunks[block])
 
     def __call__(
         self, flats: Mapping[str, tf.Tensor], keys: Keys, chains: Chains, scored: Collection[str]
