@@ -1,5 +1,6 @@
 """A series of weights pickles, numbered from 0, in a folder or in a tar archive."""
 
+import hashlib
 import re
 import tarfile
 import time
@@ -170,4 +171,6 @@ class StateLog(Callback):
 
 
 def _run_name(trainer: "Trainer") -> str:
-    return "" if trainer._folder is None else str(trainer._folder.path.resolve())
+    """Tells run folders apart, without putting their paths into files that are passed around."""
+    folder = trainer._folder
+    return "" if folder is None else hashlib.sha256(bytes(folder.path.resolve())).hexdigest()[:16]
