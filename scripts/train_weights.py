@@ -25,7 +25,7 @@ def point(n: int, rs: float, T: int) -> str:
 
 def recipes() -> dict[str, str]:
     """The options of each model, in an order that has every start before its use."""
-    found = {DEFAULT: "--max_minutes 5"}
+    found = {DEFAULT: "--samples 16384"}
 
     def add(n: int, rs: float, T: int, start: str, options: str) -> str:
         system = f"--n {n} --rs {rs:g} --T {T} --twist_shift 0.25"
@@ -65,13 +65,8 @@ def main() -> None:
             "command": f"tfhydro train {options}",
             "minutes": f"{(time.monotonic() - start) / 60:.1f}",
         }
-        result = (run / "result.json").read_text()
-        if name == DEFAULT:  # Its time limit leaves room for few samples.
-            evaluate = [*command[:3], "evaluate", str(run), "--samples", "16384", "--json"]
-            result = subprocess.check_output(evaluate, text=True)
-        (run / "shipped.json").write_text(
-            json.dumps({"labels": labels, "result": json.loads(result)})
-        )
+        result = json.loads((run / "result.json").read_text())
+        (run / "shipped.json").write_text(json.dumps({"labels": labels, "result": result}))
         shutil.copy(run / "weights.pkl", WEIGHTS / f"{name}.pkl")
         write_index(args.runs)
 

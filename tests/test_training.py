@@ -92,3 +92,22 @@ def test_chunks_and_float64_give_the_same_samples(reference):
     """Chunks of five take the vectorised route of a GPU, with a part-filled last chunk."""
     model = tfhydro.Model(reference.config.replace(chunk=5, precision="float64"))
     small.assert_same_rows(small.three_steps(model)[1], reference.rows)
+
+
+@pytest.mark.parametrize("solver", ["vjp_jvp", "dense"])
+def test_other_solvers_take_the_same_steps(reference, solver):
+    _, rows = small.three_steps(reference.reset(cg_mode=solver, alpha=1))
+    small.assert_same_rows(rows, reference.rows)
+
+
+def test_twist_average_trains_and_averages_over_the_zone():
+    """Two cold free electrons sit in the lowest wave, so K is the mean of k²/2 over the zone."""
+    config = small.config(n=2, T=10, orbital="pw", nk=3, twist_average=True, batchsize=64)
+    model = tfhydro.Model(config.replace(freeze="flow,occupations"))
+    start = model.arrays()["wavefunction"]
+    tfhydro.Trainer(model).step()
+    assert np.abs(flat(model.arrays()["wavefunction"]) - flat(start)).max() > 1e-4
+    model.assign("wavefunction", start | {"radial": 0 * start["radial"]})
+    result = model.evaluate(1024)
+    assert result.twist == "average"
+    assert small.within(result.K, 0.5 * (2 * np.pi / model.pipeline.L) ** 2 / 4)
