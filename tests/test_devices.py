@@ -134,9 +134,8 @@ def test_plan_names_the_dense_fisher_matrices_and_train_refuses_them():
         tfhydro.Trainer(tfhydro.Config(cg_mode="dense", flow_h1size=512, devices="CPU:0"))
 
 
-def test_running_out_of_memory_shrinks_the_stage_then_names_it(reference, monkeypatch):
-    model = reference.reset()
-    monkeypatch.setattr(model, "chunks", {"orbitals": 4, "flow": 4})
+def test_running_out_of_memory_shrinks_the_stage_then_names_it():
+    model = tfhydro.Model(small.config(chunk=4))
 
     def greedy(x):  # A real allocation that no machine can meet, unless the chunk is one.
         return x + tf.reduce_sum(tf.fill([1 + (x.shape[0] - 1) * 2**45], x[0]), keepdims=True)
@@ -146,7 +145,7 @@ def test_running_out_of_memory_shrinks_the_stage_then_names_it(reference, monkey
 
     with pytest.warns(TfhydroWarning, match="stage orbitals"):
         assert within_memory(call, model.chunks, lambda: None).numpy().tolist() == [2] * 8
-    assert model.chunks == {"orbitals": 1, "flow": 4}
+    assert model.chunks == {"flow": 4, "orbitals": 1, "occupations": 4, "wavefunction": 4}
 
     def hopeless():
         raise tf.errors.ResourceExhaustedError(None, None, "[[stage_update/MatMul]]")
