@@ -69,10 +69,10 @@ def test_bare_determinant_has_its_analytic_energy(bare, nuclei):
 
 
 def test_plane_waves_and_uniform_nuclei_are_ideal_gases():
-    model = without_backflow(orbital="pw", Emax=1, twist_shift=(0.1, 0.2, 0.3), chunk=64, T=60000)
+    model = without_backflow(orbital="pw", Emax=1, twist_shift=(0.1, 0.2, 0.3), chunk=16, T=100000)
     with pytest.warns(TfhydroWarning, match="topmost levels"):
         result = model.evaluate(4096)
-    L, kT = model.pipeline.L, KB * 60000
+    L, kT = model.pipeline.L, KB * 100000
     waves = np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)]) + [0.1, 0.2, 0.3]
     levels = 0.5 * (2 * np.pi / L) ** 2 * (waves**2).sum(axis=1)
     energies = np.array([sum(pair) for pair in itertools.combinations(levels, 2)])
@@ -82,7 +82,7 @@ def test_plane_waves_and_uniform_nuclei_are_ideal_gases():
     # With the interactions taken out, every sample has the same free energy.
     potential = result.Vpp.value + result.Vep.value + result.Vee.value
     fermions = -2 * kT * special.logsumexp(-energies / kT) / 4
-    nuclei = kT * (3 * np.log(thermal_wavelength(60000, "D") / L) + np.log(24) / 4)
+    nuclei = kT * (3 * np.log(thermal_wavelength(100000, "D") / L) + np.log(24) / 4)
     assert result.F_excess.value - potential == pytest.approx(fermions, abs=1e-6)
     assert result.F.value - potential == pytest.approx(fermions + nuclei, abs=1e-6)
     virial = 4 * (2 * result.K.value + potential) / (3 * L**3)
@@ -97,9 +97,11 @@ class VonMises(Markov):
 
 @pytest.mark.parametrize("algorithm", ["mcmc", "mala", "hmc"])
 def test_chains_reach_a_known_distribution(algorithm):
-    start = tf.constant(np.random.default_rng(0).random((2000, 1, 3)) * 2 * np.pi)
-    drawn = VonMises(algorithm, 200, 3)((), (), start, tf.constant(0.8, tf.float64), keys(2000))
-    assert small.within(mean(np.cos(drawn.positions).ravel()), special.i1(2) / special.i0(2))
+    start = tf.constant(np.random.default_rng(0).random((10000, 1, 3)) * 2 * np.pi)
+    drawn = VonMises(algorithm, 200, 3)((), (), start, tf.constant(0.8, tf.float64), keys(10000))
+    assert small.within(
+        mean(np.cos(drawn.positions).mean(axis=(1, 2))), special.i1(2) / special.i0(2)
+    )
     assert 0.2 < drawn.acceptance.numpy().mean() < 0.99 and small.within(mean(drawn.drift), 0)
 
 

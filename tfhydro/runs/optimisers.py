@@ -20,20 +20,24 @@ _FULL_BATCH = 128  # The noise that a rate leaves in the weights grows as 1/batc
 
 
 class Defaults(NamedTuple):
-    """For a loss in Ha. `damping` is relative to the mean diagonal of O Oᵀ."""
+    """For a loss in Ha. `damping` is relative to the mean diagonal of O Oᵀ, and adds to `floor`.
+
+    Where excitations are rare the scores nearly vanish, and only the floor bounds a step.
+    """
 
     rate: float
     damping: float
+    floor: float
     max_norm: float
     decay: float
 
 
 DEFAULTS = {
-    "flow": Defaults(0.3, 0.3, 0.02, 0.02),
-    "occupations": Defaults(0.6, 1.0, 0.03, 0.02),
-    "wavefunction": Defaults(0.12, 0.1, 0.03, 0.03),
+    "flow": Defaults(0.3, 0.3, 0.01, 0.02, 0.02),
+    "occupations": Defaults(0.6, 0.5, 0.1, 0.03, 0.02),
+    "wavefunction": Defaults(0.12, 0.1, 0.01, 0.03, 0.03),
     # The surface has no noise, and F = kT × relative entropy, so this rate is in units of 1/kT.
-    "pretraining": Defaults(0.5, 0.02, 0.5, 0.03),
+    "pretraining": Defaults(0.5, 0.02, 0.001, 0.5, 0.03),
 }
 
 
@@ -79,7 +83,7 @@ def optimiser(
     return NaturalGradient(
         network.weights,
         lr=schedule,
-        damping=1e-8 if damping is None else damping,
+        damping=ours.floor if damping is None else damping,
         relative_damping=ours.damping if damping is None else 0.0,
         max_norm=given("maxnorm", caution * ours.max_norm),
         momentum=0.0 if config.gamma is None else 1 - config.gamma,
