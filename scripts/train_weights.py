@@ -12,10 +12,12 @@ import sys
 import time
 from pathlib import Path
 
+from tfhydro.analysis.reading import read_table
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.table import EosTable, Row
 
 WEIGHTS = Path(__file__).parent.parent / "weights"
+INDEX = WEIGHTS / "index.csv"
 DEFAULT = "n14-rs1.86-T31250"
 
 
@@ -48,6 +50,16 @@ def recipes() -> dict[str, str]:
     return found
 
 
+def ship(name: str, run: Path, options: str, minutes: float) -> None:
+    """Copy a finished run's weights, and put its row into the index."""
+    shutil.copy(run / "weights.pkl", WEIGHTS / f"{name}.pkl")
+    result = Result.from_dict(json.loads((run / "result.json").read_text()))
+    labels = {"name": name, "command": f"tfhydro train {options}", "minutes": f"{minutes:.1f}"}
+    rows = [row for row in read_table(INDEX) if row.labels["name"] != name]
+    rows.append(Row.from_result(result, **labels))
+    EosTable(tuple(sorted(rows, key=lambda row: (row.n, row.T, row.rs)))).write(INDEX)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(recipes()))
@@ -55,31 +67,12 @@ def main() -> None:
     args = parser.parse_args()
     for name in args.names:
         run, options = args.runs / name, recipes()[name]
-        if (run / "shipped.json").exists():
+        if (run / "result.json").exists():
             continue
         start = time.monotonic()
         command = [sys.executable, "-m", "tfhydro", "train", *shlex.split(options)]
         subprocess.run([*command, "--out", str(run)], check=True)
-        labels = {
-            "name": name,
-            "command": f"tfhydro train {options}",
-            "minutes": f"{(time.monotonic() - start) / 60:.1f}",
-        }
-        result = json.loads((run / "result.json").read_text())
-        (run / "shipped.json").write_text(json.dumps({"labels": labels, "result": result}))
-        shutil.copy(run / "weights.pkl", WEIGHTS / f"{name}.pkl")
-        write_index(args.runs)
-
-
-def write_index(runs: Path) -> None:
-    """The index of every finished run."""
-    rows = []
-    for path in runs.glob("*/shipped.json"):
-        entry = json.loads(path.read_text())
-        rows.append(Row.from_result(Result.from_dict(entry["result"]), **entry["labels"]))
-    EosTable(tuple(sorted(rows, key=lambda row: (row.n, row.T, row.rs)))).write(
-        WEIGHTS / "index.csv"
-    )
+        ship(name, run, options, (time.monotonic() - start) / 60)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The commands around a run: their options, output and exit status."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -121,3 +122,10 @@ def test_scan(cli):
     assert cli(line).out.count("done") == 4
     assert len(json.loads(cli("eos grid --json").out)["rows"]) == 4
     assert cli(line, "--isotope", "H", status=1).out.count("failed") == 4
+
+
+def test_tensorflow_starts_silently():
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    command = [sys.executable, "-m", "tfhydro", "plan", "--json"]
+    done = subprocess.run(command, env=plain, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["peak_bytes"] > 0 and done.stderr == ""

@@ -79,6 +79,7 @@ def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
 def _messages() -> Iterator[None]:
     """Notices and our warnings as single lines on stderr, and none of TensorFlow's chatter."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its banner ignores the log level.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(_is_error)
