@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from tfhydro.numerics.fourier import analyse, synthesise
 from tfhydro.numerics.linalg import eigh, invert
 from tfhydro.numerics.noise import fold, uniform
 from tfhydro.numerics.trig import sin_turns
@@ -51,3 +52,13 @@ def test_noise_is_uniform_uncorrelated_and_the_same_when_compiled():
     assert np.abs(np.corrcoef(neighbours.T) - np.eye(8)).max() < 4 / np.sqrt(len(u))
     compiled = tf.function(lambda k: uniform(k, [4]), jit_compile=True)
     np.testing.assert_array_equal(compiled(keys[5:9]), u[5:9])
+
+
+@given(st.integers(2, 7), st.integers(0, 1000))
+def test_fourier_products_match_the_fft(side, seed):
+    cubes = np.random.default_rng(seed).normal(size=(2, side, side, side))
+    fields = tf.constant(cubes.reshape(2, -1))
+    spectrum = analyse(fields, side)
+    expected = np.fft.fftn(cubes, axes=(1, 2, 3), norm="forward")
+    np.testing.assert_allclose(spectrum, expected.reshape(2, -1), atol=1e-13)
+    np.testing.assert_allclose(synthesise(spectrum, side), fields, atol=1e-13)

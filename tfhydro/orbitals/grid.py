@@ -3,13 +3,12 @@
 These only choose the orbitals, so a coarse grid or float32 never touches the variational bound.
 """
 
-import itertools
 import math
 
 import numpy as np
 import tensorflow as tf
-from scipy.fft import next_fast_len
 
+from tfhydro.numerics.fourier import analyse, synthesise
 from tfhydro.numerics.fusion import stored
 from tfhydro.numerics.trig import complex_type, phase_turns
 from tfhydro.orbitals.functions import CellBasis
@@ -17,10 +16,8 @@ from tfhydro.orbitals.integrals import hermitian, series
 
 
 def grid_side(L: float, spacing: float, waves: np.ndarray) -> int:
-    """Points along one axis, near L/spacing: odd, quick to transform, and enough for two waves."""
-    least = max(4 * int(np.abs(waves).max(initial=0)) + 1, 0.85 * L / spacing, 5)
-    sides = (side for side in itertools.count(1, 2) if side >= least)
-    return next(side for side in sides if next_fast_len(side) == side)
+    """Points along one axis, near L/spacing: odd, and enough for the product of two waves."""
+    return 1 + 2 * max(2 * int(np.abs(waves).max(initial=0)), math.floor(L / spacing / 2), 2)
 
 
 class Grid:
@@ -42,13 +39,11 @@ class Grid:
 
     def spectrum(self, field: tf.Tensor) -> tf.Tensor:
         """Fourier coefficients of fields [..., side³]."""
-        cube = tf.reshape(tf.cast(field, complex_type(self.dtype)), [-1, *[self.side] * 3])
-        return tf.reshape(tf.signal.fft3d(cube), field.shape) / self.side**3
+        return analyse(field, self.side)
 
     def field(self, spectrum: tf.Tensor) -> tf.Tensor:
         """The real field with these coefficients."""
-        cube = tf.signal.ifft3d(tf.reshape(spectrum, [-1, *[self.side] * 3]))
-        return tf.reshape(tf.math.real(cube), spectrum.shape) * self.side**3
+        return synthesise(spectrum, self.side)
 
     def point_charges(self, positions: tf.Tensor) -> tf.Tensor:
         """The spectrum of unit charges at positions [B, n, 3]."""
