@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import tfhydro
 from tfhydro.errors import RunError, TfhydroWarning
+from tfhydro.models.wavefunction import CUSP_CONDITIONS
 from tfhydro.runs.recovery import Engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:the topmost levels")
@@ -21,6 +22,12 @@ def test_all_three_networks_move_and_the_step_traces_once(reference):
     for block, start in reference.start.items():
         assert np.abs(flat(reference.end[block]) - flat(start)).max() > 1e-5
     assert all(isinstance(w, tf.Variable) for w in reference.model.trainable_variables)
+
+
+def test_training_keeps_the_cusps(reference):
+    start, end = (x["wavefunction"]["radial"] for x in (reference.start, reference.end))
+    assert np.abs(end - start).max(axis=1).min() > 1e-4
+    np.testing.assert_allclose((CUSP_CONDITIONS * end).sum(axis=1), 1, atol=1e-9)
 
 
 def test_accumulation_steps_change_nothing(reference):
@@ -48,7 +55,9 @@ def test_a_resumed_run_is_the_same_run(reference, tmp_path):
 def test_adam_with_a_frozen_block_and_several_draws(reference):
     model = reference.reset(optimizer="adam", freeze="flow", walker=4, batch=3)
     Engine(model).step(1)
-    moved = {k: np.abs(flat(v) - flat(reference.start[k])).max() for k, v in model.arrays().items()}
+    ends = model.arrays()
+    ends["wavefunction"]["radial"] = reference.start["wavefunction"]["radial"]  # It is projected.
+    moved = {k: np.abs(flat(v) - flat(reference.start[k])).max() for k, v in ends.items()}
     expected = {"flow": 0, "occupations": 1e-3, "wavefunction": 1e-3}  # Adam's first step is lr.
     assert moved == pytest.approx(expected, rel=1e-3)
     assert model.evaluate(10).samples == 10

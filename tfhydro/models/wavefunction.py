@@ -23,13 +23,16 @@ class Amplitude(NamedTuple):
     gradient: tf.Tensor
 
 
+CUSP_CONDITIONS = np.array([1 - 2 / HEAD_RANGES, 2 + 8 / HEAD_RANGES, 2 + 24 / HEAD_RANGES])
+"""A row of the radial head gives Kato's cusp if its product with the same row of this is one.
+
+The rows are for a nucleus, the opposite spin and the same spin.
+"""
+
+
 def cusp_strengths() -> np.ndarray:
-    """The radial head that puts Kato's cusps into det J: nucleus, opposite spin, same spin."""
-    strengths = np.zeros((3, len(HEAD_RANGES)))
-    short, long = HEAD_RANGES[0], HEAD_RANGES[2]
-    strengths[0, 0] = -short / (2 - short)
-    strengths[1:, 2] = long / (8 + 2 * long), long / (24 + 2 * long)
-    return strengths
+    """The first radial head: one term for each cusp, short for nuclei and longer for electrons."""
+    return np.eye(len(HEAD_RANGES))[[0, 2, 2]] / CUSP_CONDITIONS
 
 
 class Wavefunction(Network):

@@ -3,19 +3,17 @@
 from itertools import groupby
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from tfhydro.models.network import Network
-from tfhydro.models.pairs import Features
 from tfhydro.optim import Adam, NaturalGradient, Solver
 from tfhydro.optim.optimizers import Optimizer
 from tfhydro.runs.config import Config
+from tfhydro.runs.preconditioner import Preconditioner
 from tfhydro.units import KB, RYDBERGS
 
 _SUFFIX = {"flow": "flow", "occupations": "van", "wavefunction": "wfn"}
 _ADAM_RATE = 1e-3
-_HEAD_GAIN, _FEATURE_GAIN = {"flow": 4.0, "wavefunction": 10.0}, 3.0
 _FULL_BATCH = 128  # The noise that a rate leaves in the weights grows as 1/batch.
 
 
@@ -91,24 +89,12 @@ def optimiser(
     )
 
 
-def weight_gains(config: Config, block: str, network: Network) -> np.ndarray | None:
-    """The units that the natural gradient measures weights in, [size], or None for all ones.
-
-    A weight with a larger gain is damped less. The radial head's few weights carry most of the
-    signal. High harmonics carry mostly noise, and cost kinetic energy as their order squared.
-    """
-    if config.ansatz == "classic" or config.optimizer == "adam" or block == "occupations":
-        return None
-    if getattr(config, f"damping_{_SUFFIX[block]}") is not None:
-        return None
-    harmonics = getattr(config, f"{_SUFFIX[block]}_Nf") or config.Nf
-    features, gains = Features.emphasis(harmonics, radial=_FEATURE_GAIN), []
-    for name, weight in zip(network.names, network.weights, strict=True):
-        gain = np.full(weight.shape, _HEAD_GAIN[block] if name.endswith("radial") else 1.0)
-        if name.endswith(("particle0/w", "pair0/w")):
-            gain *= np.resize(features, len(gain))[:, None]
-        gains.append(gain.ravel())
-    return np.concatenate(gains)
+def preconditioner(config: Config, block: str, network: Network) -> Preconditioner:
+    """A block's preconditioner. Our gains belong to our networks and our damping."""
+    ours = config.ansatz == "cusp" and config.optimizer == "natural" and block != "occupations"
+    if not ours or getattr(config, f"damping_{_SUFFIX[block]}") is not None:
+        return Preconditioner(block, network, None)
+    return Preconditioner(block, network, getattr(config, f"{_SUFFIX[block]}_Nf") or config.Nf)
 
 
 def _layer(name: str) -> str:

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfhydro.optim import Exchange
 from tfhydro.runs.chains import Chains
 from tfhydro.runs.model import Model
-from tfhydro.runs.optimisers import loss_unit, optimiser, weight_gains
+from tfhydro.runs.optimisers import loss_unit, optimiser, preconditioner
 from tfhydro.runs.pipeline import Batch
 from tfhydro.runs.records import Record
 from tfhydro.runs.rounds import local_rows, own_share
@@ -30,8 +30,8 @@ class Step:
                 and block not in self.config.freeze
                 and (block == "flow" or not pretraining)
             }
-        self._gains = {
-            block: weight_gains(self.config, block, model.networks()[block])
+        self._preconditioners = {
+            block: preconditioner(self.config, block, model.networks()[block])
             for block in self.optimisers
         }
         self.retrace()
@@ -92,15 +92,14 @@ class Step:
             residuals["wavefunction"] = 2 * tf.stack([change, imaginary], axis=1)
         proposals = {}
         for block, each in self.optimisers.items():
-            scores, gains = batch.scores[block], self._gains[block]
+            precondition = self._preconditioners[block]
             proposal = each.propose(
-                scores if gains is None else scores * gains,
+                precondition(batch.scores[block]),
                 local_rows(residuals[block], exchange) * loss_unit(self.config),
                 exchange=exchange,
                 scale=scale,
             )
-            change = proposal.change if gains is None else proposal.change * gains
-            proposals[block] = proposal._replace(change=change)
+            proposals[block] = proposal._replace(change=precondition(proposal.change))
         return proposals
 
     def _deviations(self, values: tf.Tensor) -> tf.Tensor:
