@@ -27,7 +27,7 @@ def point(n: int, rs: float, T: int) -> str:
 
 def recipes() -> dict[str, str]:
     """The options of each model, in an order that has every start before its use."""
-    found = {DEFAULT: "--samples 16384"}
+    found = {DEFAULT: "--max_minutes 5 --samples 16384"}
 
     def add(n: int, rs: float, T: int, start: str, options: str) -> str:
         system = f"--n {n} --rs {rs:g} --T {T} --twist_shift 0.25"

@@ -75,8 +75,8 @@ def fermi_energy(rs: float) -> float:
 def default_cutoff(n: int, rs: float, T: float) -> int:
     """The largest integer m² of the plane waves that `mixed` orbitals take by default.
 
-    It reaches three Fermi energies, which shapes the bonds, and 7.5 kT above the Fermi energy,
+    It reaches four Fermi energies, which shapes the bonds, and 7.5 kT above the Fermi energy,
     which holds the thermal tail.
     """
-    energy = max(3 * fermi_energy(rs), fermi_energy(rs) + 7.5 * KB * T)
+    energy = max(4 * fermi_energy(rs), fermi_energy(rs) + 7.5 * KB * T)
     return max(4, math.floor(2 * energy * (box_length(n, rs) / (2 * math.pi)) ** 2 + 0.1))
