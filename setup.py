@@ -35,7 +35,7 @@ setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22,<2.23"],
         "tensorboard": ["tensorboard"],
-        "test": ["pytest", "hypothesis", "tensorboard"],
+        "test": ["pytest", "pytest-xdist", "hypothesis", "tensorboard"],
         "lint": ["ruff", "mypy", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["tfhydro = tfhydro.cli.main:main"]},
