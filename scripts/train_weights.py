@@ -27,7 +27,7 @@ def point(n: int, rs: float, T: int) -> str:
 
 def recipes() -> dict[str, str]:
     """The options of each model, in an order that has every start before its use."""
-    found = {DEFAULT: "--max_minutes 5 --samples 16384"}
+    found = {DEFAULT: "--samples 32768"}
 
     def add(n: int, rs: float, T: int, start: str, options: str) -> str:
         system = f"--n {n} --rs {rs:g} --T {T} --twist_shift 0.25"
@@ -37,10 +37,11 @@ def recipes() -> dict[str, str]:
     warm = "--walker 64 --batch 4 --samples 8192"
     hot = "--walker 32 --batch 8 --samples 8192"
     cold = "--walker 64 --batch 4 --samples 4096 --flow_steps 3"
-    middle = start = add(14, 1.86, 31250, DEFAULT, f"{warm} --pretrain 6 --epoch 25")
-    add(14, 2, 31250, middle, f"{warm} --pretrain 6 --epoch 20")
-    for T, options in ((62500, warm), (125000, hot)):
-        start = add(14, 2, T, start, f"{options} --pretrain 10 --epoch 35")
+    precise = "--walker 64 --batch 4 --samples 24576"  # This pair also gives -ΔF/ΔV.
+    middle = start = add(14, 1.86, 31250, DEFAULT, f"{precise} --pretrain 6 --epoch 25")
+    add(14, 2, 31250, middle, f"{precise} --pretrain 6 --epoch 20")
+    for T, options, steps in ((62500, warm, 70), (125000, hot, 35)):
+        start = add(14, 2, T, start, f"{options} --pretrain 10 --epoch {steps}")
         add(14, 1.86, T, start, f"{options} --pretrain 4 --epoch 15")
     start = middle
     for T in (15625, 10000):
