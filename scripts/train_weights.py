@@ -42,11 +42,12 @@ def recipes() -> dict[str, str]:
     add(14, 2, 31250, middle, f"{precise} --pretrain 6 --epoch 20")
     for T, options, steps in ((62500, warm, 70), (125000, hot, 35)):
         start = add(14, 2, T, start, f"{options} --pretrain 10 --epoch {steps}")
-        add(14, 1.86, T, start, f"{options} --pretrain 4 --epoch 15")
+        add(14, 1.86, T, start, f"{options} --pretrain 4 --epoch {steps}")
     start = middle
     for T in (15625, 10000):
         start = add(14, 2, T, start, f"{cold} --pretrain 50 --epoch 20")
-        add(14, 1.86, T, start, f"{cold} --pretrain 15 --epoch 12")
+        denser = add(14, 1.86, T, start, f"{cold} --pretrain 15 --epoch 20")
+        add(14, 1.72, T, denser, f"{cold} --pretrain 15 --epoch 20")
     add(32, 1.86, 31250, middle, "--walker 32 --batch 4 --samples 2048 --pretrain 15 --epoch 20")
     return found
 
