@@ -16,7 +16,7 @@ from tfhydro.orbitals.hartree_fock import HIGHEST_TRANSFER
 from tfhydro.runs import blocks
 from tfhydro.runs.config import Config
 
-PROGRAM_BYTES = 750 * 2**20
+PROGRAM_BYTES = 1130 * 2**20
 """What tracing and compiling a step keep on the host, measured on a CPU."""
 
 
@@ -71,12 +71,12 @@ def workspace(config: Config, chunks: Mapping[str, int]) -> list[Tensor]:
     attention = (live, config.nlayers * config.nheads, n, n)
     logits = (live, n, blocks.level_count(config, basis))
     return [
-        *streams("nuclear_density", "flow", blocks.flow_layer(config), 4),
+        *streams("nuclear_density", "flow", blocks.flow_layer(config), 2.5),
         *orbital_workspace(config, chunks["orbitals"] * in_flight(chunks["orbitals"])),
         Tensor("occupation_density", "occupations", "attention", attention, real, 3, "chunk"),
         Tensor("occupation_density", "occupations", "logits", logits, 8, 4, "chunk"),
         *streams(
-            "local_energy", "wavefunction", blocks.backflow_layer(config), 5 + 2 * basis.twisted
+            "local_energy", "wavefunction", blocks.backflow_layer(config), 3 + 2 * basis.twisted
         ),
     ]
 
@@ -91,9 +91,9 @@ def orbital_workspace(config: Config, live: int, converged: bool = False) -> lis
         spacing = config.grid or (blocks.CONVERGED_GRID if converged else blocks.TRAINING_GRID)
         side = grid_side(basis.L, spacing, basis.waves)
         found.append(
-            ("Gaussians on the grid", (live, basis.gaussians, side**3), real * parts, 5, "grid")
+            ("Gaussians on the grid", (live, basis.gaussians, side**3), real * parts, 3, "grid")
         )
-        found.append(("waves on the grid", (len(basis.waves), side**3), real, 3, "Emax"))
+        found.append(("waves on the grid", (len(basis.waves), side**3), real, 2, "Emax"))
         if config.orbital == "hf":
             radius = min(HIGHEST_TRANSFER * basis.L / (2 * math.pi), side / 2)
             shape = (live, size, round(4 * math.pi / 3 * radius**3), size)
@@ -106,7 +106,7 @@ def batch_tensors(config: Config, replicas: int) -> list[Tensor]:
     real, basis = blocks.precision(config).size, blocks.cell_basis(config)
     parts, walkers = 1 + basis.twisted, config.walkers // replicas
     shape = (walkers, basis.size, blocks.level_count(config, basis))
-    tensors = [Tensor("orbitals", "orbitals", "coefficients", shape, 8 * parts, 2, "batchsize")]
+    tensors = [Tensor("orbitals", "orbitals", "coefficients", shape, 8 * parts, 1, "batchsize")]
     for block, size in weight_counts(config).items():
         if not size or block in config.freeze:
             continue
@@ -114,9 +114,8 @@ def batch_tensors(config: Config, replicas: int) -> list[Tensor]:
         rows *= parts if block == "wavefunction" else 1
         stage = {"flow": "nuclear_density", "occupations": "occupation_density"}.get(block)
         option = "batchsize or acc_steps"
-        tensors.append(
-            Tensor(stage or "local_energy", block, f"{block} scores", (rows, size), real, 2, option)
-        )
+        scores = (f"{block} scores", (rows, size), real, 1.5, option)
+        tensors.append(Tensor(stage or "local_energy", block, *scores))
         whole = rows * replicas
         if config.optimizer == "adam" or (config.cg_mode == "vjp_jvp" and replicas == 1):
             continue
@@ -125,8 +124,8 @@ def batch_tensors(config: Config, replicas: int) -> list[Tensor]:
         else:
             side = min(whole, size)
             found = [
-                (f"{block} sample-space matrix", (side, side), 8, 3, option),
-                (f"{block} slice of scores", (whole, min(SLICE, size)), real, 2, option),
+                (f"{block} sample-space matrix", (side, side), 8, 2, option),
+                (f"{block} slice of scores", (whole, min(SLICE, size)), real, 1, option),
             ]
         tensors += [Tensor("update", "fisher", *entry) for entry in found]
     return tensors
