@@ -117,7 +117,9 @@ def test_a_batch_must_divide():
         tfhydro.Trainer(small.config(batchsize=7, devices="CPU:0,CPU:1"))
 
 
-@pytest.mark.parametrize("options", [{}, {"ansatz": "classic"}, {"flow_steps": 2, "Nf": 3}])
+@pytest.mark.parametrize(
+    "options", [{}, {"ansatz": "classic"}, {"flow_steps": 2, "Nf": 3, "gated": True}]
+)
 def test_plan_counts_the_real_weights(options):
     model = tfhydro.Model(tfhydro.Config(**options))
     counts = {block: network.size for block, network in model.networks().items()}

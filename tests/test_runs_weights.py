@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+import small
 import standin
 from hypothesis import given
 from hypothesis import strategies as st
@@ -118,6 +119,27 @@ def test_some_blocks(saved, caplog):
     with pytest.raises(InputError, match="cannot load wavefunction"):
         model.load_weights(path, blocks="wavefunction")
     assert "flow_steps is 2" in standin.Model(Config()).load_weights(path)["skipped"]["flow"]
+
+
+def test_a_plain_backflow_fits_a_gated_one_and_not_the_reverse(tmp_path):
+    plain, gated = small.model(precision="float64"), small.model(precision="float64", gated=True)
+    plain.save(tmp_path / "plain.pkl")
+    gated.save(tmp_path / "gated.pkl")
+    y = np.random.default_rng(0).uniform(0, 4, (1, 8, 3))
+
+    def moved(model):
+        psi = model.wavefunction
+        return psi.backflow.displace(psi.unpack(psi.flat()), y, False).value.numpy()
+
+    assert np.abs(moved(gated) - moved(plain)).max() > 1e-3
+    assert_equal(moved(tfhydro.load(tmp_path / "gated.pkl")), moved(gated))
+    assert tfhydro.Trainer(Config(weights=tmp_path / "gated.pkl")).model.config.gated
+    gated.load_weights(tmp_path / "plain.pkl")
+    np.testing.assert_allclose(moved(gated), moved(plain), atol=1e-14)
+    skipped = plain.load_weights(tmp_path / "gated.pkl")["skipped"]
+    assert skipped == {"wavefunction": "gated is True in the file and False here"}
+    with pytest.raises(InputError, match="gated needs the ansatz cusp"):
+        Config(ansatz="classic", gated=True)
 
 
 def test_float32_and_shipped_names(saved, monkeypatch):

@@ -14,6 +14,7 @@ from tfhydro.models.slater import Determinant
 CASES = {
     "real": {"wfn_depth": 3},
     "twisted": {"twist_shift": (0.25, -0.1, 0.4), "Emax": 1},
+    "gated": {"gated": True, "twist_shift": 0.25, "Emax": 1},
     "classic": {"ansatz": "classic", "basis": "gth-dzvp", "mc_alg": "direct"},
 }
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.models import gates, jets
 from tfhydro.models.network import Weights, dense_layer, linear, product
 from tfhydro.models.pairs import HEAD_RANGES, Features, RadialHead
 from tfhydro.numerics.fusion import stored
@@ -34,32 +35,6 @@ class Displacement(NamedTuple):
     tangent: tf.Tensor | None
 
 
-def value_row(jet: tf.Tensor) -> np.ndarray:
-    """1 for a jet's value and 0 for its tangents, shaped to multiply it."""
-    return np.eye(jet.shape[2])[0].reshape(-1, *[1] * (len(jet.shape) - 3))
-
-
-def tanh(jet: tf.Tensor) -> tf.Tensor:
-    """tanh of a jet, by the chain rule."""
-    if jet.shape[2] == 1:
-        return stored(tf.tanh(jet))
-    first = value_row(jet)
-
-    @tf.custom_gradient
-    def apply(x: tf.Tensor) -> tuple:
-        h = stored(tf.tanh(x[:, :, :1]))
-        result = stored(tf.where(first > 0, h, (1 - h * h) * x))
-
-        def backward(up: tf.Tensor) -> tf.Tensor:
-            up = stored(up)
-            rows = tf.reduce_sum(stored(up * result * (1 - first)), axis=2, keepdims=True)
-            return stored((1 - h * h) * up - 2 * h * rows * first)
-
-        return result, backward
-
-    return apply(jet)
-
-
 @dataclass(frozen=True)
 class Equivariant:
     """Moves every particle but the first `fixed`, which form one group if there are any.
@@ -69,6 +44,7 @@ class Equivariant:
 
     Unless `classic`, a radial head is added to it,
     with one row of strengths for each kind of pair: fixed-moving, different groups, same group.
+    A `gated` backflow has more such heads, which `gates` describes.
     """
 
     groups: tuple[int, ...]
@@ -78,6 +54,7 @@ class Equivariant:
     L: float
     rs: float
     classic: bool
+    gated: bool = False
 
     @property
     def _streamed(self) -> tuple[int, ...]:
@@ -96,7 +73,7 @@ class Equivariant:
         """The number of weights."""
         streams = sum((inputs + 1) * outputs for inputs, outputs in self.layers().values())
         radial = 0 if self.classic else (3 if self.fixed else 1) * len(HEAD_RANGES)
-        return streams + 3 * self.sizes.particle + radial
+        return streams + 3 * self.sizes.particle + radial * (1 + self.gated * gates.HEADS)
 
     def initial(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Fresh weights: the identity map, or close to it if classic."""
@@ -112,7 +89,10 @@ class Equivariant:
         for name in ("particle0/w", "pair0/w"):
             arrays[name] *= np.resize(emphasis, len(arrays[name]))[:, None]
         radial = np.zeros((3 if self.fixed else 1, len(HEAD_RANGES)))
-        return arrays | {"head/w": np.zeros((h1, 3)), "radial": radial}
+        arrays |= {"head/w": np.zeros((h1, 3)), "radial": radial}
+        if self.gated:
+            arrays["gated/radial"] = np.tile(radial, (gates.HEADS, 1))
+        return arrays
 
     def separations(self, y: tf.Tensor) -> tf.Tensor:
         """y_i - y_j, [B, 3, i, j], for vectors y [B, m, 3] of all particles."""
@@ -121,14 +101,18 @@ class Equivariant:
 
     def targets(self, pairs: tf.Tensor) -> list[tf.Tensor]:
         """[..., i, j] as each pair function needs it: for j with a stream, then for moving j."""
-        return [pairs[..., first:] for first in (self.idle, self.fixed)[: 1 if self.classic else 2]]
+        found = [pairs[..., j:] for j in (self.idle, self.fixed)[: 1 if self.classic else 2]]
+        if self.gated:
+            join = np.concatenate if isinstance(pairs, np.ndarray) else tf.concat
+            found.append(join([found[1]] * gates.HEADS, -1))
+        return found
 
     def pair_vectors(self, d: tf.Tensor) -> list[tf.Tensor]:
         """`separations` for each pair function, [B, 3, 1, pairs]."""
         return [stored(tf.reshape(x, [d.shape[0], 3, 1, -1])) for x in self.targets(d)]
 
     def pair_functions(self, w: Weights, y: tf.Tensor) -> list[Features | RadialHead]:
-        """The features of particles at y [B, m, 3], and the radial head if there is one."""
+        """The features of particles at y [B, m, 3], and the radial heads if there are any."""
         dtype, distinct = w["head/w"].dtype, self.targets(1 - np.eye(sum(self.groups)))
         d = self.pair_vectors(tf.cast(minimum_image(self.separations(y), self.L), dtype))
         features = Features(d[0], self.L, distinct[0], self.sizes.harmonics, self.classic)
@@ -136,9 +120,15 @@ class Equivariant:
             return [features]
         group = np.repeat(np.arange(len(self.groups)), self.groups)[:, None]
         kind = np.where(group == 0, 0, 1 + (group == group[self.fixed :].T))
-        choice = np.eye(w["radial"].shape[1])[:, kind.ravel()] * distinct[1].ravel()
-        strengths = tf.matmul(w["radial"], tf.constant(choice, dtype), transpose_a=True)
-        return [features, RadialHead(d[1], self.L, distinct[1], strengths)]
+        rows = {"radial": kind}
+        if self.gated:
+            rows["gated/radial"] = np.hstack([kind + 3 * head for head in range(gates.HEADS)])
+        functions: list[Features | RadialHead] = [features]
+        for (name, row), vectors, present in zip(rows.items(), d[1:], distinct[1:], strict=True):
+            choice = np.eye(w[name].shape[1])[:, row.ravel()] * present.ravel()
+            strengths = tf.matmul(w[name], tf.constant(choice, dtype), transpose_a=True)
+            functions.append(RadialHead(vectors, self.L, present, strengths))
+        return functions
 
     def displace(self, w: Weights, y: tf.Tensor, jacobian: bool) -> Displacement:
         """`streams` for particles at y [B, m, 3]."""
@@ -148,37 +138,52 @@ class Equivariant:
         self,
         w: Weights,
         pairs: list[tf.Tensor],
-        activation: Callable[[tf.Tensor], tf.Tensor] = tanh,
+        activation: Callable[[tf.Tensor], tf.Tensor] = jets.tanh,
+        multiply: Callable[[jets.Bilinear, tf.Tensor, tf.Tensor], tf.Tensor] = jets.multiply,
         biased: bool = True,
     ) -> Displacement:
         """The displacement, from the jets of the pair functions.
 
-        Everything but `activation` and the biases is linear, so the same code carries a
-        directional derivative when given the linearised activation.
+        Everything but `activation`, `multiply` and the biases is linear, so the same code carries
+        a directional derivative when given the first two linearised.
         """
 
-        def activate(x: tf.Tensor, layer: str) -> tf.Tensor:
+        def activate(x: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
             if biased:
-                b = w[f"{layer}/b"]
-                x += tf.reshape(b, [b.shape[0], *[1] * (len(x.shape) - 2), -1]) * value_row(x)
+                x += tf.reshape(b, [b.shape[0], *[1] * (len(x.shape) - 2), -1]) * jets.value_row(x)
             return activation(x)
 
         h1, h2, depth = None, pairs[0], self.sizes.depth
         for i in range(depth):
             first = 0 if i < depth - 1 else self.fixed - self.idle  # Only these are moved.
-            update = activate(self._combine(h1, h2, w[f"particle{i}/w"], first), f"particle{i}")
+            combined = self._combine(h1, h2, w[f"particle{i}/w"], first)
+            update = activate(combined, w[f"particle{i}/b"])
             h1 = update if h1 is None else stored(update + h1[:, first:])
             if i < depth - 1:
-                update = activate(linear(h2, w[f"pair{i}/w"]), f"pair{i}")
+                update = activate(linear(h2, w[f"pair{i}/w"]), w[f"pair{i}/b"])
                 h2 = stored(update + h2) if i else update
         jet = linear(h1, w["head/w"] * self.rs)
-        for radial in pairs[1:]:
-            radial = tf.reshape(radial, [*radial.shape[:3], sum(self.groups), -1])
-            total = tf.transpose(tf.reduce_sum(radial, axis=3), [0, 3, 2, 1])
-            others = tf.transpose(radial[:, :, 1:, self.fixed :], [0, 4, 3, 2, 1])
-            jet += self._dense(total, others, self.fixed)
+        if not self.classic:
+            jet += self._head(tf.reshape(pairs[1], [*pairs[1].shape[:3], sum(self.groups), -1]))
+        if self.gated:
+            slopes = tf.constant(gates.slopes(self.groups, pairs[0].shape[-1]), jet.dtype)
+            counts = self._combine(None, pairs[0], slopes, self.fixed - self.idle)
+            levels = activate(counts, tf.constant(gates.OFFSETS[None], jet.dtype))
+            jet += multiply(self._gated_heads, pairs[2], levels)
         rows = tf.reshape(tf.transpose(stored(jet), [0, 2, 1, 3]), [jet.shape[0], jet.shape[2], -1])
         return Displacement(rows[:, 0], rows[:, 1:] if jet.shape[2] > 1 else None)
+
+    def _head(self, radial: tf.Tensor) -> tf.Tensor:
+        """The particle jet of pair displacements [B, 3, ·, i, j], summed over i."""
+        total = tf.transpose(tf.reduce_sum(radial, axis=3), [0, 3, 2, 1])
+        others = tf.transpose(radial[:, :, 1:, self.fixed :], [0, 4, 3, 2, 1])
+        return self._dense(total, others, self.fixed)
+
+    def _gated_heads(self, heads: tf.Tensor, levels: tf.Tensor) -> tf.Tensor:
+        """The particle jet of the gated heads, by the product rule."""
+        heads = tf.reshape(heads, [*heads.shape[:3], sum(self.groups), gates.HEADS, -1])
+        jet = self._head(gates.at_fixed_gates(heads, levels))
+        return stored(jet + gates.through_gates(heads, levels)) if jet.shape[2] > 1 else jet
 
     def _dense(self, total: tf.Tensor, others: tf.Tensor | None, first: int) -> tf.Tensor:
         """The particle jet of a sum over pairs, for j from `first` on.

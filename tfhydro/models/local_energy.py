@@ -4,10 +4,11 @@ With g = ∇_z ln Φ and J₀ = J frozen, y = g·z + ½ tr(J₀⁻¹J) has the f
 
     ∇² ln Ψ = tr(H JJᵀ) + Σ_v [ vᵀ(∇∇y)v - ½ tr((J⁻¹ ∂_v J)²) ].
 
-y is linear in everything but the pair functions and the activations. So vᵀ(∇∇y)v is the sum, over
-those, of their cotangent times their own second derivative along v: one backward pass, which also
-gives the scores, and one linearised forward pass per direction. The pair functions' share is summed
-over all directions analytically. What is left is so small that one random v suffices.
+y is linear in everything but the pair functions, the activations and the gates' product. So
+vᵀ(∇∇y)v is the sum, over those, of their cotangent times their own second derivative along v: one
+backward pass, which also gives the scores, and one linearised forward pass per direction. The pair
+functions' share is summed over all directions analytically. What is left is so small that one
+random v suffices.
 """
 
 from typing import NamedTuple
@@ -15,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.models.equivariant import tanh, value_row
 from tfhydro.models.inversion import jacobian
+from tfhydro.models.jets import Bilinear, tanh, value_row
 from tfhydro.models.network import Weights, pack
 from tfhydro.models.slater import Determinant, Slater
 from tfhydro.models.wavefunction import Wavefunction
@@ -70,8 +71,13 @@ def local_kinetic(
             seconds.append(third * jet * tangents + bend * scaled * (1 + tangents))
             return stored(scaled + bend * jet * tangents)
 
+        def product_rule(product: Bilinear, da: tf.Tensor, db: tf.Tensor) -> tf.Tensor:
+            a, b = forward.factors[len(seconds)]
+            seconds.append(2 * product(da, db))
+            return product(da, b) + product(a, db)
+
         changes = [f.along(d) for f, d in zip(forward.functions, directions, strict=True)]
-        ratio = frozen @ net.streams(w, changes, linearised, biased=False).tangent
+        ratio = frozen @ net.streams(w, changes, linearised, product_rule, biased=False).tangent
         terms = [_contract(each.activations, seconds) for each in backward]
         terms[0] -= 0.5 * tf.reduce_sum(ratio * tf.linalg.matrix_transpose(ratio), axis=[1, 2])
         return tf.stack(terms, axis=1)
@@ -117,9 +123,16 @@ class _Pass:
         tangents: bool,
     ) -> None:
         self.activations: list[tf.Tensor] = []
+        self.factors: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}
+        """Of the activations that are products, by their index."""
 
         def recorded(jet: tf.Tensor) -> tf.Tensor:
             self.activations.append(tanh(jet))
+            return self.activations[-1]
+
+        def multiplied(product: Bilinear, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+            self.factors[len(self.activations)] = a, b
+            self.activations.append(product(a, b))
             return self.activations[-1]
 
         weights = list(w.values()) if scores else []
@@ -127,7 +140,7 @@ class _Pass:
             self._tape.watch([x, weights])
             self.functions = psi.backflow.pair_functions(w, tf.concat([state.nuclei, x], axis=1))
             pairs = [function.at(tangents) for function in self.functions]
-            self.moved = psi.backflow.streams(w, pairs, recorded)
+            self.moved = psi.backflow.streams(w, pairs, recorded, multiplied)
         self._nodes = _Nodes(x, weights, pairs, self.activations)
 
     def backward(self, *seeds: tf.Tensor) -> _Nodes:

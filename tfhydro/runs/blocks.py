@@ -116,7 +116,9 @@ def _layer(config: Config, groups: tuple[int, ...], fixed: int, sizes: Sizes) ->
     # The nuclei's stream would reach the electrons only as one mean, at twice the cost.
     classic = config.ansatz == "classic"
     idle = 0 if classic else fixed
-    return Equivariant(groups, fixed, idle, sizes, L, config.rs, classic)
+    return Equivariant(
+        groups, fixed, idle, sizes, L, config.rs, classic, config.gated and fixed > 0
+    )
 
 
 def flow(config: Config) -> Flow:

@@ -82,6 +82,7 @@ class Config:
     Nf: int = option(5, _HARMONICS, "networks", "harmonics among the pair features")
     flow_Nf: int | None = option(None, _HARMONICS, "networks", "Nf for the flow alone")
     wfn_Nf: int | None = option(None, _HARMONICS, "networks", "Nf for the backflow alone")
+    gated: bool = option(False, flag, "networks", "three-body backflow: lower F, slower steps")
 
     Gmax: int | None = option(None, whole(1, 40), "energy", "Ewald radius, in 2π/L")
     kappa: float | None = option(None, real(0.1, 100), "energy", "Ewald splitting, in 1/L")
@@ -165,6 +166,8 @@ class Config:
             raise InputError(f"dim must be 3: a system in {self.dim} dimensions cannot be run")
         if self.modelsize % self.nheads:
             raise InputError(f"nheads {self.nheads} must divide modelsize {self.modelsize}")
+        if self.gated and self.ansatz == "classic":
+            raise InputError("gated needs the ansatz cusp: classic has no radial head")
         if self.host_idx >= self.num_hosts:
             raise InputError(f"host_idx {self.host_idx} must be below num_hosts {self.num_hosts}")
         if self.batchsize * self.acc_steps > MAX_BATCH:

@@ -9,6 +9,7 @@ from tfhydro.models.network import Network
 from tfhydro.models.pairs import Features
 from tfhydro.models.wavefunction import CUSP_CONDITIONS
 
+_GATED_GAIN = 20.0
 _HEAD_GAIN, _FEATURE_GAIN = {"flow": 4.0, "wavefunction": 10.0}, 3.0
 
 
@@ -28,15 +29,19 @@ class Preconditioner:
         for name, weight in zip(network.names, network.weights, strict=True):
             gain = np.ones(weight.shape)
             if harmonics and name.endswith("radial"):
-                gain *= _HEAD_GAIN[block]
+                gain *= _GATED_GAIN if name == "gated/radial" else _HEAD_GAIN[block]
             elif harmonics and name.endswith(("particle0/w", "pair0/w")):
                 features = Features.emphasis(harmonics, radial=_FEATURE_GAIN)
                 gain *= np.resize(features, len(gain))[:, None]
             gains.append(gain.ravel())
         self._gains = np.concatenate(gains)
         self._keep_cusps = None
-        if block == "wavefunction" and network.names[-1] == "radial":
-            normals = block_diag(*(row / np.linalg.norm(row) for row in CUSP_CONDITIONS))
+        if block == "wavefunction" and "radial" in network.names:
+            rows = sum(
+                weight.shape[0] for weight in network.weights[network.names.index("radial") :]
+            )
+            conditions = np.resize(CUSP_CONDITIONS, (rows, CUSP_CONDITIONS.shape[1]))
+            normals = block_diag(*(row / np.linalg.norm(row) for row in conditions))
             self._keep_cusps = np.eye(normals.shape[1]) - normals.T @ normals
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:

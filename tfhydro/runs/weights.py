@@ -5,6 +5,8 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tfhydro.errors import InputError
 from tfhydro.runs import options as kind
 from tfhydro.runs.config import STARTS, Config, given_options
@@ -98,7 +100,7 @@ def assign_stored(
     if not loaded:
         raise InputError(f"nothing in {source} fits this model: {reasons}")
     for block in loaded:
-        model.assign(block, current[block] | stored.blocks[block])
+        model.assign(block, current[block] | _ungated(current[block]) | stored.blocks[block])
     trained.setdefault(model, set()).update(loaded)
 
     old = stored.config
@@ -121,6 +123,8 @@ def network_options(stored: Stored, blocks: Iterable[str]) -> dict[str, Any]:
         options |= {name: size(old, name) for name in SIZES[block]}
         if block == "flow":
             options |= _pinned_steps(stored)
+        if block == "wavefunction":
+            options["gated"] = old.gated
         if block == "occupations" and old.ansatz == "classic":
             options |= {name: getattr(old, name) for name in (*_LEVELS[1:], "level_order", "grid")}
     return options
@@ -137,6 +141,11 @@ def _pinned_steps(stored: Stored) -> dict[str, int]:
     return {"flow_steps": count} if count > 1 and stored.config.flow_steps is None else {}
 
 
+def _ungated(arrays: Arrays) -> Arrays:
+    """The gated heads of a backflow that is to act like one without them."""
+    return {name: np.zeros_like(x) for name, x in arrays.items() if name.startswith("gated/")}
+
+
 def _steps(flow: Arrays) -> int:
     return len({name.partition("/")[0] for name in flow})
 
@@ -149,6 +158,8 @@ def _obstacle(block: str, stored: Stored, config: Config, current: Arrays) -> st
     if not arrays:
         return "not in the file"
     names = ["ansatz", *SIZES[block]]
+    if block == "wavefunction" and stored.config.gated:
+        names.append("gated")
     if block == "occupations" and config.ansatz == "classic":
         names.append("level_order")
         if any(k in current and current[k].shape != v.shape for k, v in arrays.items()):
@@ -168,6 +179,8 @@ def _check_shapes(block: str, stored: Stored, current: Arrays, source: str) -> N
     if block == "flow":
         steps = {f"step{i}" for i in range(stored.config.flow_steps or _steps(arrays))}
         current = {k: v for k, v in current.items() if k.partition("/")[0] in steps}
+    if not stored.config.gated:
+        current = {k: v for k, v in current.items() if k not in _ungated(current)}
     for name in sorted(arrays.keys() | current.keys()):
         if name not in arrays:
             raise InputError(f"{source}: {block} {name} is missing")

@@ -1,0 +1,41 @@
+"""Functions of jets, which hold a value and then its tangents along their third axis."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tfhydro.numerics.fusion import stored
+
+Bilinear = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+def value_row(jet: tf.Tensor) -> np.ndarray:
+    """1 for a jet's value and 0 for its tangents, shaped to multiply it."""
+    return np.eye(jet.shape[2])[0].reshape(-1, *[1] * (len(jet.shape) - 3))
+
+
+def tanh(jet: tf.Tensor) -> tf.Tensor:
+    """tanh of a jet, by the chain rule."""
+    if jet.shape[2] == 1:
+        return stored(tf.tanh(jet))
+    first = value_row(jet)
+
+    @tf.custom_gradient
+    def apply(x: tf.Tensor) -> tuple:
+        h = stored(tf.tanh(x[:, :, :1]))
+        result = stored(tf.where(first > 0, h, (1 - h * h) * x))
+
+        def backward(up: tf.Tensor) -> tf.Tensor:
+            up = stored(up)
+            rows = tf.reduce_sum(stored(up * result * (1 - first)), axis=2, keepdims=True)
+            return stored((1 - h * h) * up - 2 * h * rows * first)
+
+        return result, backward
+
+    return apply(jet)
+
+
+def multiply(product: Bilinear, a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """A product of two jets. Networks call it through here, so that it can be linearised."""
+    return product(a, b)
