@@ -38,7 +38,7 @@ def recipes() -> dict[str, str]:
     hot = "--walker 32 --batch 8 --samples 8192"
     cold = "--walker 64 --batch 4 --samples 4096 --flow_steps 3"
     precise = "--walker 64 --batch 4 --samples 24576"  # This pair also gives -ΔF/ΔV.
-    middle = start = add(14, 1.86, 31250, DEFAULT, f"{precise} --pretrain 6 --epoch 25")
+    middle = start = add(14, 1.86, 31250, DEFAULT, f"{precise} --gated --pretrain 6 --epoch 60")
     add(14, 2, 31250, middle, f"{precise} --pretrain 6 --epoch 20")
     for T, options, steps in ((62500, warm, 70), (125000, hot, 35)):
         start = add(14, 2, T, start, f"{options} --pretrain 10 --epoch {steps}")
