@@ -28,12 +28,11 @@ def curve(name: str, config: tfhydro.Config, steps: int, samples: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weights", nargs="?", default="n14-rs1.86-T31250")
-    parser.add_argument("--rs", type=float, default=2.0)
-    parser.add_argument("--T", type=float, default=31250.0)
+    parser.add_argument("options", nargs="*", default=["rs=2"], metavar="NAME=VALUE")
     parser.add_argument("--samples", type=int, default=4096)
     args = parser.parse_args()
 
-    config = tfhydro.Config(rs=args.rs, T=args.T, samples=256)
+    config = tfhydro.Config(samples=256, **dict(option.split("=", 1) for option in args.options))
     curve("warm", config.replace(weights=args.weights), 20, args.samples)
     curve("cold", config, MARKS[-1], args.samples)
 
