@@ -1,0 +1,65 @@
+"""How far a model's flow is from the exact distribution of nuclei on its mean-field surface.
+
+The surface has no noise, so weights exp(-F_loc/kT) turn the flow's samples into exact ones.
+"""
+
+import argparse
+
+import numpy as np
+import tensorflow as tf
+from scipy.special import logsumexp, softmax
+
+import tfhydro
+from tfhydro.physics.cell import minimum_image
+from tfhydro.runs.chains import Chains
+from tfhydro.runs.evaluation import MEASURING, as_counters
+from tfhydro.runs.pipeline import make_keys
+from tfhydro.runs.records import Record
+from tfhydro.units import KB
+
+BATCH = 256
+EDGES = np.arange(0.8, 3.3, 0.2)
+
+
+def draw(model: tfhydro.Model, batches: int) -> Record:
+    chains = tf.nest.map_structure(tf.constant, Chains.fresh(model.config, BATCH, 1, 0))
+
+    @tf.function(autograph=False)
+    def batch(counters: tf.Tensor) -> Record:
+        keys = make_keys(counters, tf.range(BATCH, dtype=tf.int64), 1)
+        return model.pipeline.mean_field(model.flats(), keys, chains, ()).record
+
+    records = [batch(as_counters([1, MEASURING, i, 0])) for i in range(batches)]
+    return Record(*map(np.concatenate, zip(*records, strict=True)))
+
+
+def pair_correlations(nuclei: np.ndarray, L: float) -> np.ndarray:
+    """g(r) of each sample."""
+    i, j = np.triu_indices(nuclei.shape[1], 1)
+    distances = np.linalg.norm(minimum_image(nuclei[:, i] - nuclei[:, j], L), axis=-1)
+    ideal = len(i) * 4 / 3 * np.pi * np.diff(EDGES**3) / L**3
+    return np.array([np.histogram(row, EDGES)[0] for row in distances]) / ideal
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", default="n14-rs2-T10000-twist")
+    parser.add_argument("--batches", type=int, default=48, help=f"of {BATCH} samples each")
+    args = parser.parse_args()
+
+    model = tfhydro.load(args.model)
+    record, kT = draw(model, args.batches), KB * model.config.T
+    free = record.values @ [1, 1, 1, 1, kT, kT] / kT
+    weights = softmax(-free)
+    excess = (free.mean() + logsumexp(-free, b=1 / len(free))) * kT / model.config.n
+    print(f"The flow's F is {excess:.4f} Ha/atom above the exact one.")
+    print(f"{1 / (weights @ weights):.0f} effective samples of {len(free)}\n   r  flow  exact")
+    g = pair_correlations(record.nuclei, model.pipeline.L)
+    exact = weights @ g
+    errors = np.sqrt(weights**2 @ (g - exact) ** 2)
+    for row in zip((EDGES[1:] + EDGES[:-1]) / 2, g.mean(axis=0), exact, errors, strict=True):
+        print("{:4.1f}  {:.2f}  {:.2f} ± {:.2f}".format(*row))
+
+
+if __name__ == "__main__":
+    main()
