@@ -1,6 +1,9 @@
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# The two workers have a core each.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Most of the tests' time is compilation, so LLVM is asked to work less hard.
 os.environ.setdefault(
     "XLA_FLAGS",

@@ -142,11 +142,11 @@ def test_running_out_of_memory_shrinks_the_stage_then_names_it():
     def greedy(x):  # A real allocation that no machine can meet, unless the chunk is one.
         return x + tf.reduce_sum(tf.fill([1 + (x.shape[0] - 1) * 2**45], x[0]), keepdims=True)
 
-    def call():
-        return tf.function(lambda x: model.pipeline.stage("orbitals", greedy, x))(tf.ones(8))
+    def call():  # Two samples make one chunk, and each that fails waits ten seconds.
+        return tf.function(lambda x: model.pipeline.stage("orbitals", greedy, x))(tf.ones(2))
 
     with pytest.warns(TfhydroWarning, match="stage orbitals"):
-        assert within_memory(call, model.chunks, lambda: None).numpy().tolist() == [2] * 8
+        assert within_memory(call, model.chunks, lambda: None).numpy().tolist() == [2, 2]
     assert model.chunks == {"flow": 4, "orbitals": 1, "occupations": 4, "wavefunction": 4}
 
     def hopeless():

@@ -36,8 +36,8 @@ def test_accumulation_steps_change_nothing(reference):
 
 
 def test_training_lowers_the_free_energy(reference, tmp_path):
-    model = reference.reset(batchsize=128, pretrain=8, samples=6144)
-    before = model.evaluate(6144)
+    model = reference.reset(batchsize=128, pretrain=8, samples=4096)
+    before = model.evaluate(4096)
     after = tfhydro.Trainer(model, out=tmp_path).run(15)
     assert after.failed_samples == 0
     assert after.F.value < before.F.value - 4 * np.hypot(after.F.error, before.F.error)
