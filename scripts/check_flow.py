@@ -10,7 +10,8 @@ import tensorflow as tf
 from scipy.special import logsumexp, softmax
 
 import tfhydro
-from tfhydro.physics.cell import minimum_image
+from tfhydro.analysis.samples import Samples
+from tfhydro.analysis.structure import pair_histograms
 from tfhydro.runs.chains import Chains
 from tfhydro.runs.evaluation import MEASURING, as_counters
 from tfhydro.runs.pipeline import make_keys
@@ -33,14 +34,6 @@ def draw(model: tfhydro.Model, batches: int) -> Record:
     return Record(*map(np.concatenate, zip(*records, strict=True)))
 
 
-def pair_correlations(nuclei: np.ndarray, L: float) -> np.ndarray:
-    """g(r) of each sample."""
-    i, j = np.triu_indices(nuclei.shape[1], 1)
-    distances = np.linalg.norm(minimum_image(nuclei[:, i] - nuclei[:, j], L), axis=-1)
-    ideal = len(i) * 4 / 3 * np.pi * np.diff(EDGES**3) / L**3
-    return np.array([np.histogram(row, EDGES)[0] for row in distances]) / ideal
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="n14-rs2-T10000-twist")
@@ -54,7 +47,9 @@ def main() -> None:
     excess = (free.mean() + logsumexp(-free, b=1 / len(free))) * kT / model.config.n
     print(f"The flow's F is {excess:.4f} Ha/atom above the exact one.")
     print(f"{1 / (weights @ weights):.0f} effective samples of {len(free)}\n   r  flow  exact")
-    g = pair_correlations(record.nuclei, model.pipeline.L)
+    labels = np.arange(len(free))
+    samples = Samples(record.nuclei, record.occupations, record.electrons, model.pipeline.L, labels)
+    g = np.array(list(pair_histograms(samples, "pp", EDGES)))
     exact = weights @ g
     errors = np.sqrt(weights**2 @ (g - exact) ** 2)
     for row in zip((EDGES[1:] + EDGES[:-1]) / 2, g.mean(axis=0), exact, errors, strict=True):

@@ -1,7 +1,7 @@
 """Pair correlations, structure factors and the molecular fraction of a set of snapshots."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +86,19 @@ def _species(samples: Samples, pair: str, known: list[str]) -> tuple[np.ndarray,
     return first, samples.nuclei if pair in ("pp", "ep") else samples.electrons
 
 
+def pair_histograms(samples: Samples, pair: str, edges: np.ndarray) -> Iterator[np.ndarray]:
+    """Each snapshot's g(r) in the shells between `edges`."""
+    first, second = _species(samples, pair, available_pairs(samples))
+    n, L = first.shape[1], samples.L
+    i, j = np.indices((n, n))
+    counted = np.ones((n, n), bool) if pair == "ep" else i < j
+    if pair in ("parallel", "antiparallel"):
+        counted &= ((i < n // 2) == (j < n // 2)) == (pair == "parallel")
+    expected = counted.sum() * 4 * math.pi / 3 * np.diff(edges**3) / L**3
+    for a, b in zip(first, second, strict=True):
+        yield np.histogram(_distances(a, b, L)[counted], edges)[0] / expected
+
+
 def pair_correlation(
     samples: Samples | PathLike, pair: str = "pp", *, bins: int = BINS
 ) -> PairCorrelation:
@@ -97,18 +110,8 @@ def pair_correlation(
     samples = _loaded(samples)
     if not 1 <= bins <= MAX_BINS:
         raise InputError(f"bins must be from 1 to {MAX_BINS}, not {bins}")
-    first, second = _species(samples, pair, available_pairs(samples))
-    n, L = first.shape[1], samples.L
-    i, j = np.indices((n, n))
-    counted = np.ones((n, n), bool) if pair == "ep" else i < j
-    if pair in ("parallel", "antiparallel"):
-        counted &= ((i < n // 2) == (j < n // 2)) == (pair == "parallel")
-    edges = np.linspace(0, L / 2, bins + 1)
-    expected = counted.sum() * 4 * math.pi / 3 * np.diff(edges**3) / L**3
-    histograms = (
-        np.histogram(_distances(a, b, L)[counted], edges)[0] / expected
-        for a, b in zip(first, second, strict=True)
-    )
+    edges = np.linspace(0, samples.L / 2, bins + 1)
+    histograms = pair_histograms(samples, pair, edges)
     centres = (edges[1:] + edges[:-1]) / 2
     return PairCorrelation(centres, *_mean_over_chains(histograms, samples.chain))
 
