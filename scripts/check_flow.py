@@ -12,11 +12,11 @@ from scipy.special import logsumexp, softmax
 import tfhydro
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.structure import pair_histograms
-from tfhydro.runs.chains import Chains
-from tfhydro.runs.evaluation import MEASURING, as_counters
-from tfhydro.runs.pipeline import make_keys
-from tfhydro.runs.records import Record
 from tfhydro.units import KB
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.evaluation import MEASURING, as_counters
+from tfhydro.variational.pipeline import make_keys
+from tfhydro.variational.records import Record
 
 BATCH = 256
 EDGES = np.arange(0.8, 3.3, 0.2)

@@ -9,8 +9,8 @@ import argparse
 import numpy as np
 
 import tfhydro
-from tfhydro.runs.evaluation import collect
 from tfhydro.units import KB
+from tfhydro.variational.evaluation import collect
 
 
 def free_energies(model: tfhydro.Model, samples: int) -> np.ndarray:

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import tfhydro
 from tfhydro.models.slater import Determinant
-from tfhydro.runs.pipeline import make_keys, occupied
+from tfhydro.variational.pipeline import make_keys, occupied
 
 
 def export(path: Path, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -12,9 +12,9 @@ import tensorflow as tf
 import tfhydro
 from tfhydro.devices.batching import map_chunks
 from tfhydro.orbitals.kohn_sham import SURFACE_TERMS
-from tfhydro.runs import blocks
-from tfhydro.runs.evaluation import collect, independent
+from tfhydro.runs import parts
 from tfhydro.units import KB
+from tfhydro.variational.evaluation import collect, independent
 
 MODELS = ("n14-rs2-T10000-twist", "n14-rs1.86-T31250-twist", "n14-rs2-T62500-twist")
 
@@ -22,7 +22,7 @@ MODELS = ("n14-rs2-T10000-twist", "n14-rs1.86-T31250-twist", "n14-rs2-T62500-twi
 def differences(model: tfhydro.Model, samples: int) -> tuple[np.ndarray, np.ndarray]:
     """For each nuclear sample, the two terms and what the mean field lacks; both are centred."""
     config = model.config
-    field = blocks.mean_field(config.replace(exchange=1))
+    field = parts.mean_field(config.replace(exchange=1))
     record, _ = collect(model, samples, 7, config.draws)
     electronic = independent(record.values, config.draws) @ [1, 0, 1, 1, 0, KB * config.T]
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tfhydro import Config, Model, Trainer
-from tfhydro.analysis.logs import LOG_COLUMNS
 from tfhydro.devices import Layout
+from tfhydro.formats.logs import LOG_COLUMNS
 
 SIZES = {
     "n": 4,

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tfhydro.analysis.logs import LOG_COLUMNS
 from tfhydro.analysis.results import QUANTITIES, Estimate, Result
 from tfhydro.analysis.samples import Samples
+from tfhydro.formats.logs import LOG_COLUMNS
 from tfhydro.runs import weights
 
 LAYOUT = SimpleNamespace(

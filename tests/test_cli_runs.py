@@ -12,7 +12,7 @@ import standin
 from tfhydro import Config
 from tfhydro.analysis import read_log, read_samples
 from tfhydro.cli.main import COMMANDS, main
-from tfhydro.runs.sources import read_model
+from tfhydro.storage.sources import read_model
 
 JAX_RUN = Path(__file__).parent / "data/jax-run"
 

@@ -13,7 +13,7 @@ from tfhydro.orbitals.integrals import one_body
 from tfhydro.orbitals.kohn_sham import SURFACE_TERMS
 from tfhydro.orbitals.lda import exchange_correlation
 from tfhydro.orbitals.levels import MASKED_LEVEL, fermi_filling
-from tfhydro.runs import blocks
+from tfhydro.runs import parts
 
 TWIST = (0.25, -0.1, 0.4)
 
@@ -44,7 +44,7 @@ def test_scf_matches_pyscf(options):
 
 def test_gaussians_and_their_matrices_match_pyscf():
     config = Config(n=2, rs=1.5, orbital="hf", basis="gth-dzvp", twist_shift=TWIST)
-    nuclei, basis = oracle.disordered(config) + [0, 5, -9], blocks.cell_basis(config)
+    nuclei, basis = oracle.disordered(config) + [0, 5, -9], parts.cell_basis(config)
     cell, k = oracle.cell_of(config, nuclei)
     cell.precision, cell.rcut = 1e-13, 40
     one = one_body(basis, *tensors(config, nuclei))
@@ -65,7 +65,7 @@ def test_orbitals_are_orthonormal_in_a_hard_cell(options):
     """Two nuclei 0.1 bohr apart at rs = 1, by quadrature of the orbitals' values."""
     config = Config(n=2, rs=1, **options)
     s, twist = tensors(config, np.array([[0.3, 0.2, 0.1], [0.3, 0.3, 0.1]]))
-    field = blocks.mean_field(config)
+    field = parts.mean_field(config)
     orbitals, L, side = field(s, twist), field.basis.L, 20
     points = tf.constant(np.indices([side] * 3).reshape(1, 3, -1).swapaxes(1, 2) * L / side)
     kept = orbitals.levels[0].numpy() < MASKED_LEVEL / 2
@@ -78,7 +78,7 @@ def test_orbitals_are_orthonormal_in_a_hard_cell(options):
 @pytest.mark.parametrize("twist", [0, TWIST])
 def test_mixed_matrices_and_density_match_quadrature(twist):
     config = Config(n=2, twist_shift=twist, grid=0.12, precision="float64", Emax=2)
-    field, (s, k) = blocks.mean_field(config), tensors(config, oracle.disordered(config))
+    field, (s, k) = parts.mean_field(config), tensors(config, oracle.disordered(config))
     basis, grid, rng = field.basis, field.grid, np.random.default_rng(0)
     r = np.indices([grid.side] * 3).reshape(3, -1).T * basis.L / grid.side
     identity = tf.eye(basis.size, batch_shape=[1], dtype=basis.field())
@@ -110,7 +110,7 @@ def test_lda_matches_libxc():
 
 def test_the_pretraining_surface_adds_libxcs_exchange_terms():
     config = Config(n=2, Emax=2, grid=0.4, scf_cycles=0, precision="float64")
-    field, inputs = blocks.mean_field(config), tensors(config, oracle.disordered(config))
+    field, inputs = parts.mean_field(config), tensors(config, oracle.disordered(config))
     side, q = field.grid.side, 2 * np.pi / field.basis.L * np.array([1, -2, 1])
     angle = q @ np.indices([side] * 3).reshape(3, -1) * field.basis.L / side
     density = np.vstack([0.05 + 0.04 * np.sin(angle), 0.04 * q[:, None] * np.cos(angle)])
@@ -127,7 +127,7 @@ def test_the_pretraining_surface_adds_libxcs_exchange_terms():
 def test_exchange_scales_the_potential_and_leaves_the_surface():
     config = Config(n=2, Emax=2, grid=0.4, scf_cycles=0, precision="float64")
     inputs = tensors(config, oracle.disordered(config))
-    none, half, full = (blocks.mean_field(config.replace(exchange=x)) for x in (0, 0.5, 1))
+    none, half, full = (parts.mean_field(config.replace(exchange=x)) for x in (0, 0.5, 1))
     levels = [float(field.iterate(*inputs)[0].levels[0, 0]) for field in (none, half, full)]
     assert levels[2] - levels[0] < -0.1
     assert levels[1] == pytest.approx((levels[0] + levels[2]) / 2, abs=0.002)

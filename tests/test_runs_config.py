@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfhydro import Config, InputError, TfhydroWarning
-from tfhydro.runs.config import FIELDS
+from tfhydro.config.config import FIELDS
 
 CELL = 'Lattice="2 0 0 0 2 0 0 0 2"'
 XYZ = f"2\n{CELL}\nH 0 0 0\nH 1 0.5 -0.5\n"

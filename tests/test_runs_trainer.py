@@ -20,7 +20,7 @@ from tfhydro import Config, InputError, RunError, StateLog, Track, Trainer, Vali
 from tfhydro.analysis import read_log
 from tfhydro.runs import stopping
 from tfhydro.runs.folder import RunFolder
-from tfhydro.runs.sources import read_model
+from tfhydro.storage.sources import read_model
 
 CONFIG = Config(n=4, epoch=12, save_every=4)
 

@@ -15,8 +15,8 @@ from numpy.testing import assert_equal
 
 import tfhydro
 from tfhydro import Config, InputError
-from tfhydro.runs import pickles, sources
-from tfhydro.runs.stored import MAX_WEIGHTS_BYTES, Stored, decode, encode
+from tfhydro.storage import pickles, sources
+from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Stored, decode, encode
 
 
 @pytest.fixture

@@ -16,11 +16,11 @@ from tfhydro.errors import TfhydroWarning
 from tfhydro.models.slater import Determinant
 from tfhydro.numerics.noise import fold
 from tfhydro.physics.ewald import MADELUNG
-from tfhydro.runs.chains import check_chains
-from tfhydro.runs.pipeline import occupied
-from tfhydro.runs.records import Record
 from tfhydro.sampling.markov import Markov
 from tfhydro.units import GPA, KB, thermal_wavelength
+from tfhydro.variational.chains import check_chains
+from tfhydro.variational.pipeline import occupied
+from tfhydro.variational.records import Record
 
 ATOMS = np.array([[0.1, 0.2, 0], [2.5, 2.3, 0.3], [2.2, 0, 2.6], [0, 2.7, 2.2]])
 MOLECULES = np.array([[0, 0, 0], [1.4, 0, 0], [2.4, 2.4, 1.7], [2.4, 2.4, 3.1]])

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tfhydro.analysis.results import Result
     from tfhydro.analysis.samples import Samples
+    from tfhydro.config.config import Config
     from tfhydro.errors import InputError, RunError, TfhydroWarning
-    from tfhydro.runs.bench import bench
     from tfhydro.runs.callbacks import Track, Validate
-    from tfhydro.runs.config import Config
     from tfhydro.runs.model import Model
-    from tfhydro.runs.plan import plan
-    from tfhydro.runs.scan import scan
-    from tfhydro.runs.scf import scf
     from tfhydro.runs.state_log import StateLog, read_states
     from tfhydro.runs.trainer import Trainer
     from tfhydro.runs.weights import load
+    from tfhydro.tools.benchmark import bench
+    from tfhydro.tools.mean_field import scf
+    from tfhydro.tools.planning import plan
+    from tfhydro.tools.scanning import scan
 
 __version__ = "0.1.0"
 
@@ -48,13 +48,13 @@ _HOMES = {
     "analysis.results": ["Result"],
     "analysis.samples": ["Samples"],
     "errors": ["InputError", "RunError", "TfhydroWarning"],
-    "runs.bench": ["bench"],
+    "tools.benchmark": ["bench"],
     "runs.callbacks": ["Track", "Validate"],
-    "runs.config": ["Config"],
+    "config.config": ["Config"],
     "runs.model": ["Model"],
-    "runs.plan": ["plan"],
-    "runs.scan": ["scan"],
-    "runs.scf": ["scf"],
+    "tools.planning": ["plan"],
+    "tools.scanning": ["scan"],
+    "tools.mean_field": ["scf"],
     "runs.state_log": ["StateLog", "read_states"],
     "runs.trainer": ["Trainer"],
     "runs.weights": ["load"],

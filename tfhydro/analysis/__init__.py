@@ -1,10 +1,10 @@
 """Logs, thermodynamics, structure, the Hugoniot and plots. Nothing here needs TensorFlow."""
 
 from tfhydro.analysis.equation_of_state import eos
-from tfhydro.analysis.logs import read_log
 from tfhydro.analysis.samples import read_samples, write_samples
 from tfhydro.analysis.shock import hugoniot
 from tfhydro.analysis.structure import molecular_fraction, pair_correlation, structure_factor
+from tfhydro.formats.logs import read_log
 
 __all__ = [
     "eos",

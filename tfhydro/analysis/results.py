@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.table import Table
 from rich.text import Text
 
+from tfhydro.analysis.statistics import Estimate
 from tfhydro.errors import InputError
 from tfhydro.units import NUCLEAR_MASS
 
@@ -28,20 +29,6 @@ QUANTITIES: dict[str, tuple[str, str]] = {
     "S": ("kB/atom", "entropy"),
     "S_electrons": ("kB/atom", "entropy of the occupations"),
 }
-
-
-class Estimate(NamedTuple):
-    """A mean and its standard error. The error is NaN where it is not known."""
-
-    value: float
-    error: float
-
-    def __str__(self) -> str:
-        """The value to the second digit of its error: -0.5374 ± 0.0021."""
-        if not 0 < self.error < math.inf:
-            return f"{self.value:.7g}"
-        digits = min(max(1 - math.floor(math.log10(self.error)), 0), 10)
-        return f"{self.value:.{digits}f} ± {self.error:.{digits}f}"
 
 
 def plain(number: float) -> float | None:
@@ -73,7 +60,8 @@ class Result:
     """Averages per atom, in Ha, GPa and kB, at `rs` bohr and `T` kelvin.
 
     F, E, P and S include the ideal gas of nuclei, unless the nuclei are fixed. `cov_EP` is the
-    covariance of the means of E and P, in Ha·GPa per atom.
+    covariance of the means of E and P, in Ha·GPa per atom. `system` is "hydrogen", or
+    "electron_gas" with results per electron; a user's added potential appends " + potential".
     """
 
     n: int
@@ -95,6 +83,7 @@ class Result:
     S_electrons: Estimate
     cov_EP: float
     fixed_nuclei: bool = False
+    system: str = "hydrogen"
     diagnostics: dict[str, float] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
@@ -111,6 +100,7 @@ class Result:
             **{k: {"value": plain(e.value), "error": plain(e.error)} for k, e in estimates.items()},
             "cov_EP": plain(self.cov_EP),
             "fixed_nuclei": bool(self.fixed_nuclei),
+            "system": self.system,
             "diagnostics": {name: plain(value) for name, value in self.diagnostics.items()},
         }
 
@@ -134,6 +124,7 @@ class Result:
                 failed_samples=int(data["failed_samples"]),
                 cov_EP=_number(data["cov_EP"]),
                 fixed_nuclei=bool(data.get("fixed_nuclei", False)),
+                system=str(data.get("system", "hydrogen")),
                 diagnostics={k: _number(v) for k, v in data.get("diagnostics", {}).items()},
                 **estimates,
             )

@@ -3,7 +3,7 @@
 import zipfile
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,7 @@ __all__ = ["Samples", "read_samples", "write_samples"]
 SAMPLE_SUFFIXES = (".npz", ".xyz", ".extxyz")
 
 
-class Samples(NamedTuple):
-    """Snapshots in a periodic cube. Those read from XYZ have no electrons: [count, 0, 3]."""
-
+class _Snapshots(NamedTuple):
     nuclei: np.ndarray
     """[count, n, 3] in bohr."""
     occupations: np.ndarray
@@ -29,6 +27,25 @@ class Samples(NamedTuple):
     """Side of the cube in bohr."""
     chain: np.ndarray
     """[count] labels. Snapshots with different labels are independent."""
+
+
+class Samples(_Snapshots):
+    """Snapshots in a periodic cube: the tuple (nuclei, occupations, electrons, L, chain).
+
+    Positions are [count, n, 3] in bohr, with the n/2 up spins first. Snapshots read from XYZ have
+    no electrons, and those of the electron gas no nuclei: [count, 0, 3]. The attribute `twist`,
+    [count, 3] in 2π/L, is no part of the tuple. It is None where it is not known.
+    """
+
+    twist: np.ndarray | None = None
+
+    def __new__(cls, *fields: Any, twist: np.ndarray | None = None, **named: Any) -> "Samples":
+        samples = super().__new__(cls, *fields, **named)
+        samples.twist = twist
+        return samples
+
+    def _replace(self, **changes: Any) -> "Samples":
+        return Samples(**self._asdict() | {"twist": self.twist} | changes)
 
 
 def check_samples_path(path: PathLike) -> Path:

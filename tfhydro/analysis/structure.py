@@ -1,14 +1,14 @@
 """Pair correlations, structure factors and the molecular fraction of a set of snapshots."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tfhydro.analysis.files import PathLike
-from tfhydro.analysis.results import Estimate
 from tfhydro.analysis.samples import Samples, read_samples
+from tfhydro.analysis.statistics import Estimate, estimate
 from tfhydro.errors import InputError
 
 __all__ = ["molecular_fraction", "pair_correlation", "structure_factor"]
@@ -46,24 +46,6 @@ class StructureFactor(NamedTuple):
 
 def _loaded(samples: Samples | PathLike) -> Samples:
     return samples if isinstance(samples, Samples) else read_samples(samples)
-
-
-def _mean_over_chains(
-    values: Iterable[np.ndarray], chain: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean of one array per snapshot, and its error with only the chains independent."""
-    _, index, counts = np.unique(chain, return_inverse=True, return_counts=True)
-    sums = None
-    for i, value in zip(index, values, strict=True):
-        sums = np.zeros((len(counts), len(value))) if sums is None else sums
-        sums[i] += value
-    if sums is None:
-        raise InputError("there are no snapshots")
-    mean = sums.sum(axis=0) / len(chain)
-    if len(counts) < 2:
-        return mean, np.full_like(mean, math.nan)
-    scatter = ((sums - np.outer(counts, mean)) ** 2).sum(axis=0)
-    return mean, np.sqrt(scatter * len(counts) / (len(counts) - 1)) / len(chain)
 
 
 def _distances(a: np.ndarray, b: np.ndarray, L: float) -> np.ndarray:
@@ -113,7 +95,7 @@ def pair_correlation(
     edges = np.linspace(0, samples.L / 2, bins + 1)
     histograms = pair_histograms(samples, pair, edges)
     centres = (edges[1:] + edges[:-1]) / 2
-    return PairCorrelation(centres, *_mean_over_chains(histograms, samples.chain))
+    return PairCorrelation(centres, *estimate(histograms, samples.chain))
 
 
 def structure_factor(
@@ -141,7 +123,7 @@ def structure_factor(
         for a, b in zip(first, second, strict=True)
     )
     k = 2 * math.pi / samples.L * np.sqrt(radii)
-    return StructureFactor(k, *_mean_over_chains(values, samples.chain))
+    return StructureFactor(k, *estimate(values, samples.chain))
 
 
 def molecular_fraction(samples: Samples | PathLike, *, cutoff: float = BOND_CUTOFF) -> Estimate:
@@ -150,15 +132,14 @@ def molecular_fraction(samples: Samples | PathLike, *, cutoff: float = BOND_CUTO
     if not 0 < cutoff < math.inf:
         raise InputError(f"the bond cutoff must be a positive length, not {cutoff}")
 
-    def fraction(nuclei: np.ndarray) -> np.ndarray:
+    def fraction(nuclei: np.ndarray) -> float:
         distances = _distances(nuclei, nuclei, samples.L)
         np.fill_diagonal(distances, np.inf)
         nearest = distances.argmin(axis=1)
         mutual = nearest[nearest] == np.arange(len(nuclei))
-        return np.array([np.mean(mutual & (distances.min(axis=1) < cutoff))])
+        return float(np.mean(mutual & (distances.min(axis=1) < cutoff)))
 
-    mean, error = _mean_over_chains(map(fraction, samples.nuclei), samples.chain)
-    return Estimate(float(mean[0]), float(error[0]))
+    return estimate(map(fraction, samples.nuclei), samples.chain)
 
 
 def uniform_fraction(n: int, L: float, cutoff: float) -> float:

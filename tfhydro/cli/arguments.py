@@ -5,11 +5,11 @@ import os
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from tfhydro.compat.names import FLAG_ALIASES, read_options, translate
-from tfhydro.compat.notices import notice_unused
+from tfhydro.config import options as kind
+from tfhydro.config.config import FIELDS, STARTS, Config, group
+from tfhydro.config.names import FLAG_ALIASES, read_options, translate
+from tfhydro.config.notices import notice_unused
 from tfhydro.errors import InputError
-from tfhydro.runs import options as kind
-from tfhydro.runs.config import FIELDS, STARTS, Config, group
 
 FIRST = ("n", "rs", "T", "epoch", "batchsize", "max_minutes", "weights", "seed")
 """The few options that a newcomer needs."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from tfhydro.cli.arguments import add_config, config_from, count
 from tfhydro.cli.report import print_table
-from tfhydro.runs.files import make_folder
+from tfhydro.formats.files import make_folder
 
 HELP = "time training steps, stage by stage"
 
@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if args.trace is not None:
         make_folder(Path(args.trace))
 
-    from tfhydro.runs.bench import bench
+    from tfhydro.tools.benchmark import bench
 
     report = bench(config, steps=steps, trace=args.trace)
     if not args.json:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from tfhydro.cli.arguments import add_options, gather
-from tfhydro.compat import checkpoint
 from tfhydro.errors import InputError
-from tfhydro.runs import pickles
-from tfhydro.runs.files import check_output, read_bytes, write_atomically
-from tfhydro.runs.stored import MAX_WEIGHTS_BYTES, decode, encode
+from tfhydro.formats.files import check_output, read_bytes, write_atomically
 from tfhydro.runs.weights import assign_stored
+from tfhydro.storage import jax_checkpoint as checkpoint
+from tfhydro.storage import pickles
+from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, decode, encode
 
 HELP = "convert a checkpoint of the JAX program"
 
@@ -62,8 +62,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         if args.out is not None:
             print(f"wrote {args.out}")
     if args.check:
-        from tfhydro.compat.check import check
         from tfhydro.runs.model import Model
+        from tfhydro.tools.import_check import check
 
         model = Model(config.replace(precision="float64", laplacian="exact"))
         assign_stored(model, stored, str(path))

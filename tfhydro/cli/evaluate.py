@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from tfhydro.cli.arguments import add_model, count, gather
-from tfhydro.compat.notices import notice_unused
-from tfhydro.runs.config import MAX_SAMPLES
+from tfhydro.config.config import MAX_SAMPLES
+from tfhydro.config.notices import notice_unused
 from tfhydro.runs.weights import load
 
 if TYPE_CHECKING:

@@ -21,8 +21,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tfhydro import __version__
+from tfhydro.config.options import suggestion
 from tfhydro.errors import InputError, RunError, TfhydroWarning
-from tfhydro.runs.options import suggestion
 
 COMMANDS = {
     **{name: name for name in ("train", "evaluate", "sample", "scan", "eos", "hugoniot")},

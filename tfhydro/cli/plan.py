@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> dict[str, Any]:
     config = config_from(args)
 
-    from tfhydro.runs.plan import plan
+    from tfhydro.tools.planning import plan
 
     report = plan(config)
     if not args.json:

@@ -7,7 +7,7 @@ from tfhydro.analysis.samples import check_samples_path, write_samples
 from tfhydro.cli.arguments import add_model, count, same_file
 from tfhydro.cli.evaluate import frozen_model
 from tfhydro.errors import InputError
-from tfhydro.runs.files import check_output
+from tfhydro.formats.files import check_output
 
 HELP = "save snapshots drawn from a model"
 

@@ -8,10 +8,10 @@ from tfhydro.analysis.results import Result
 from tfhydro.cli.arguments import add_config, gather
 from tfhydro.cli.progress import ProgressBar
 from tfhydro.cli.report import print_table
-from tfhydro.compat.notices import notice_unused
+from tfhydro.config.config import Config
+from tfhydro.config.notices import notice_unused
 from tfhydro.errors import InputError
-from tfhydro.runs.config import Config
-from tfhydro.runs.scan import scan
+from tfhydro.tools.scanning import scan
 
 HELP = "train a grid of rs and T, each point starting from a neighbour's weights"
 

@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 from tfhydro.cli.arguments import add_options, gather
-from tfhydro.compat.notices import notice_unused
-from tfhydro.runs.config import Config
+from tfhydro.config.config import Config
+from tfhydro.config.notices import notice_unused
 
 HELP = "solve the mean field of one snapshot (by default hf at 31250 K)"
 
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     nuclei = config.nuclei
     assert nuclei is not None
 
-    from tfhydro.runs.scf import scf
+    from tfhydro.tools.mean_field import scf
 
     report = scf(nuclei, config)
     if not args.json:

@@ -13,12 +13,12 @@ from rich.console import Console
 
 from tfhydro.cli.arguments import add_config, gather
 from tfhydro.cli.progress import ProgressBar
-from tfhydro.compat.notices import notice_unused
-from tfhydro.runs.config import FIELDS, SESSION, Config, group
+from tfhydro.config.config import FIELDS, SESSION, Config, group
+from tfhydro.config.notices import notice_unused
+from tfhydro.config.options import MODES
 from tfhydro.runs.folder import RunFolder
-from tfhydro.runs.options import MODES
-from tfhydro.runs.sources import read_model
 from tfhydro.runs.trainer import Trainer
+from tfhydro.storage.sources import read_model
 
 HELP = "train at one state point; the same command continues the run"
 

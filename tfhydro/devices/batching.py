@@ -6,9 +6,6 @@ from typing import Any
 import psutil
 import tensorflow as tf
 
-compiled = tf.function(jit_compile=True, autograph=False)
-"""Marks a kernel. `tf.device` has no effect inside one, so callers place it."""
-
 
 def in_flight(chunk: int) -> int:
     """How many chunks a loop works on at once: a small one fills a core, a large one a GPU."""

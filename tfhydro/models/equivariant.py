@@ -15,7 +15,8 @@ import tensorflow as tf
 from tfhydro.models import gates, jets
 from tfhydro.models.network import Weights, dense_layer, linear, product
 from tfhydro.models.pairs import HEAD_RANGES, Features, RadialHead
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.derivatives import hand_derivative
+from tfhydro.numerics.fusion import barrier
 from tfhydro.physics.cell import minimum_image
 
 
@@ -109,7 +110,7 @@ class Equivariant:
 
     def pair_vectors(self, d: tf.Tensor) -> list[tf.Tensor]:
         """`separations` for each pair function, [B, 3, 1, pairs]."""
-        return [stored(tf.reshape(x, [d.shape[0], 3, 1, -1])) for x in self.targets(d)]
+        return [barrier(tf.reshape(x, [d.shape[0], 3, 1, -1])) for x in self.targets(d)]
 
     def pair_functions(self, w: Weights, y: tf.Tensor) -> list[Features | RadialHead]:
         """The features of particles at y [B, m, 3], and the radial heads if there are any."""
@@ -159,10 +160,10 @@ class Equivariant:
             first = 0 if i < depth - 1 else self.fixed - self.idle  # Only these are moved.
             combined = self._combine(h1, h2, w[f"particle{i}/w"], first)
             update = activate(combined, w[f"particle{i}/b"])
-            h1 = update if h1 is None else stored(update + h1[:, first:])
+            h1 = update if h1 is None else barrier(update + h1[:, first:])
             if i < depth - 1:
                 update = activate(linear(h2, w[f"pair{i}/w"]), w[f"pair{i}/b"])
-                h2 = stored(update + h2) if i else update
+                h2 = barrier(update + h2) if i else update
         jet = linear(h1, w["head/w"] * self.rs)
         if not self.classic:
             jet += self._head(tf.reshape(pairs[1], [*pairs[1].shape[:3], sum(self.groups), -1]))
@@ -172,7 +173,9 @@ class Equivariant:
             counts = self._combine(None, pairs[0], slopes, self.fixed - self.idle)
             levels = activate(counts, tf.constant([[gate.offset for gate in own]], jet.dtype))
             jet += multiply(self._gated_heads, pairs[2], levels)
-        rows = tf.reshape(tf.transpose(stored(jet), [0, 2, 1, 3]), [jet.shape[0], jet.shape[2], -1])
+        rows = tf.reshape(
+            tf.transpose(barrier(jet), [0, 2, 1, 3]), [jet.shape[0], jet.shape[2], -1]
+        )
         return Displacement(rows[:, 0], rows[:, 1:] if jet.shape[2] > 1 else None)
 
     def _head(self, radial: tf.Tensor) -> tf.Tensor:
@@ -185,7 +188,7 @@ class Equivariant:
         """The particle jet of the gated heads, by the product rule."""
         heads = tf.reshape(heads, [*heads.shape[:3], sum(self.groups), gates.HEADS, -1])
         jet = self._head(gates.at_fixed_gates(heads, levels))
-        return stored(jet + gates.through_gates(heads, levels)) if jet.shape[2] > 1 else jet
+        return barrier(jet + gates.through_gates(heads, levels)) if jet.shape[2] > 1 else jet
 
     def _dense(self, total: tf.Tensor, others: tf.Tensor | None, first: int) -> tf.Tensor:
         """The particle jet of a sum over pairs, for j from `first` on.
@@ -198,9 +201,9 @@ class Equivariant:
         itself = np.eye(sum(self.groups))[first:, self.fixed :]
         batch, count, _, width = total.shape
 
-        @tf.custom_gradient
+        @hand_derivative
         def assemble(total: tf.Tensor, others: tf.Tensor) -> tuple:
-            tangents = stored(others - total[:, :, None, 1:] * itself[..., None, None])
+            tangents = barrier(others - total[:, :, None, 1:] * itself[..., None, None])
             tangents = tf.reshape(tangents, [batch, count, -1, width])
 
             def backward(up: tf.Tensor) -> tuple:
@@ -208,11 +211,11 @@ class Equivariant:
                 diagonal = np.arange(count) * itself.shape[1] + itself.argmax(axis=1)
                 own = tf.gather(tf.reshape(spread, [batch, -1, 3, width]), diagonal, axis=1)
                 own *= -itself.sum(axis=1)[:, None, None]
-                return stored(tf.concat([up[:, :, :1], own], axis=2)), spread
+                return barrier(tf.concat([up[:, :, :1], own], axis=2)), spread
 
-            return stored(tf.concat([stored(total[:, :, :1]), tangents], axis=2)), backward
+            return barrier(tf.concat([barrier(total[:, :, :1]), tangents], axis=2)), backward
 
-        return assemble(stored(total), others)
+        return assemble(barrier(total), others)
 
     @staticmethod
     def _means(x: tf.Tensor, groups: tuple[int, ...]) -> tf.Tensor:
@@ -242,4 +245,4 @@ class Equivariant:
         pooled = tf.reshape(
             tf.transpose(self._means(h1, self._streamed), [0, 2, 1, 3]), [batch, 1, h1.shape[2], -1]
         )
-        return total + stored(linear(pooled, w_pooled)) + stored(linear(h1[:, first:], w_own))
+        return total + barrier(linear(pooled, w_pooled)) + barrier(linear(h1[:, first:], w_own))

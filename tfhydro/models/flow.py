@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
 from tfhydro.models.equivariant import Equivariant
 from tfhydro.models.inversion import jacobian, solve
 from tfhydro.models.network import Network, Weights, pack, scope
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.linalg import invert
 
 

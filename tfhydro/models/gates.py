@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.models.pairs import FEATURE_RANGES
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.fusion import barrier
 
 HEADS = 4
 
@@ -50,18 +50,18 @@ def at_fixed_gates(heads: tf.Tensor, gates: tf.Tensor) -> tf.Tensor:
 
     `heads` are pair jets [B, 3, ·, i, head, j] and `gates` particle jets [B, j, ·, gate].
     """
-    values = stored(tf.linalg.matrix_transpose(gates[:, :, 0]))
+    values = barrier(tf.linalg.matrix_transpose(gates[:, :, 0]))
     source = tf.pad(values[:, 0], [[0, 0], [heads.shape[3] - heads.shape[5], 0]])
     total = heads[..., -1, :] * source[:, None, None, :, None]
     for gate in range(HEADS - 1):
         total += heads[..., gate, :] * values[:, gate, None, None, None]
-    return stored(total)
+    return barrier(total)
 
 
 def through_gates(heads: tf.Tensor, gates: tf.Tensor) -> tf.Tensor:
     """What the gates' tangents add to the displacement's jet, [B, j, 1 + 3n, 3]."""
     values, tangents = heads[:, :, 0], gates[:, :, 1:]
-    own = stored(tf.einsum("baihj->bjha", values[..., :-1, :]))
-    others = stored(values[:, :, -heads.shape[5] :, -1])
-    total = stored(tangents) @ own + tf.einsum("bik,baij->bjka", stored(tangents[..., 0]), others)
+    own = barrier(tf.einsum("baihj->bjha", values[..., :-1, :]))
+    others = barrier(values[:, :, -heads.shape[5] :, -1])
+    total = barrier(tangents) @ own + tf.einsum("bik,baij->bjka", barrier(tangents[..., 0]), others)
     return tf.pad(total, [[0, 0], [0, 0], [1, 0], [0, 0]])

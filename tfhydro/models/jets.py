@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.derivatives import hand_derivative
+from tfhydro.numerics.fusion import barrier
 
 Bilinear = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
@@ -18,18 +19,18 @@ def value_row(jet: tf.Tensor) -> np.ndarray:
 def tanh(jet: tf.Tensor) -> tf.Tensor:
     """tanh of a jet, by the chain rule."""
     if jet.shape[2] == 1:
-        return stored(tf.tanh(jet))
+        return barrier(tf.tanh(jet))
     first = value_row(jet)
 
-    @tf.custom_gradient
+    @hand_derivative
     def apply(x: tf.Tensor) -> tuple:
-        h = stored(tf.tanh(x[:, :, :1]))
-        result = stored(tf.where(first > 0, h, (1 - h * h) * x))
+        h = barrier(tf.tanh(x[:, :, :1]))
+        result = barrier(tf.where(first > 0, h, (1 - h * h) * x))
 
         def backward(up: tf.Tensor) -> tf.Tensor:
-            up = stored(up)
-            rows = tf.reduce_sum(stored(up * result * (1 - first)), axis=2, keepdims=True)
-            return stored((1 - h * h) * up - 2 * h * rows * first)
+            up = barrier(up)
+            rows = tf.reduce_sum(barrier(up * result * (1 - first)), axis=2, keepdims=True)
+            return barrier((1 - h * h) * up - 2 * h * rows * first)
 
         return result, backward
 

@@ -21,7 +21,7 @@ from tfhydro.models.jets import Bilinear, tanh, value_row
 from tfhydro.models.network import Weights, pack
 from tfhydro.models.slater import Determinant, Slater
 from tfhydro.models.wavefunction import Wavefunction
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.linalg import invert
 
 
@@ -64,12 +64,12 @@ def local_kinetic(
 
         def linearised(change: tf.Tensor) -> tf.Tensor:
             # With T = tanh'(a) A, whose factors have the derivatives a_v and A_v along v.
-            change, jet = stored(change), forward.activations[len(seconds)]
+            change, jet = barrier(change), forward.activations[len(seconds)]
             h, a, tangents = jet[:, :, :1], change[:, :, :1], 1 - value_row(jet)
-            bend, third = stored(-2 * h * a), stored(-2 * (1 - 3 * h * h) * a * a)
+            bend, third = barrier(-2 * h * a), barrier(-2 * (1 - 3 * h * h) * a * a)
             scaled = (1 - h * h) * change
             seconds.append(third * jet * tangents + bend * scaled * (1 + tangents))
-            return stored(scaled + bend * jet * tangents)
+            return barrier(scaled + bend * jet * tangents)
 
         def product_rule(product: Bilinear, da: tf.Tensor, db: tf.Tensor) -> tf.Tensor:
             a, b = forward.factors[len(seconds)]
@@ -156,6 +156,6 @@ def _parts(x: tf.Tensor) -> list[tf.Tensor]:
 def _contract(cotangents: list[tf.Tensor], jets: list[tf.Tensor]) -> tf.Tensor:
     """Σ cotangent · jet for each sample, over the rows that the cotangents have."""
     products = (
-        stored(c * jet[:, :, : c.shape[2]]) for c, jet in zip(cotangents, jets, strict=True)
+        barrier(c * jet[:, :, : c.shape[2]]) for c, jet in zip(cotangents, jets, strict=True)
     )
     return tf.add_n([tf.reduce_sum(tf.reshape(p, [p.shape[0], -1]), axis=1) for p in products])

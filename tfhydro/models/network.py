@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.derivatives import hand_derivative
+from tfhydro.numerics.fusion import barrier
 
 Weights = Mapping[str, tf.Tensor]
 """Named weights with a leading axis: 1, or one copy per sample when scores are wanted."""
@@ -45,11 +46,11 @@ def pack(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.concat([tf.reshape(part, [part.shape[0], -1]) for part in gradients], axis=1)
 
 
-@tf.custom_gradient
+@hand_derivative
 def _tall_product(x: tf.Tensor, w: tf.Tensor) -> tuple:
     def backward(up: tf.Tensor) -> tuple:
         # XLA's fast CPU product takes no transposed first factor.
-        return tf.matmul(up, w, transpose_b=True), stored(tf.linalg.matrix_transpose(x)) @ up
+        return tf.matmul(up, w, transpose_b=True), barrier(tf.linalg.matrix_transpose(x)) @ up
 
     return x @ w, backward
 

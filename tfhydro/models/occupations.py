@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
 from tfhydro.models.free_fermions import FORBIDDEN, conditionals
 from tfhydro.models.network import Network, Weights, dense_layer, linear, pack
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import uniform
 
 _LEVEL_FEATURES = 6

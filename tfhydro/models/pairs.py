@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.derivatives import hand_derivative, in_kernel
+from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.trig import cos_turns, sin_turns
 
 FEATURE_RANGES = np.array([0.15, 0.35, 0.8, 1.6])
@@ -39,13 +40,13 @@ class Geometry:
     """
 
     def __init__(self, d: tf.Tensor, L: float, distinct: np.ndarray) -> None:
-        half = stored(sin_turns(d / (2 * L)))
+        half = barrier(sin_turns(d / (2 * L)))
         self.q2 = (2 * math.pi / L) ** 2
-        self.v = stored(sin_turns(d / L) * (L / (2 * math.pi)))
+        self.v = barrier(sin_turns(d / L) * (L / (2 * math.pi)))
         self.c = 1 - 2 * half * half
         squares = _total(half * half)
-        self.r = stored(tf.sqrt(squares * (L / math.pi) ** 2 + (1 - distinct)))
-        self.v2, self.trace = stored(_total(self.v * self.v)), 3 - 2 * squares
+        self.r = barrier(tf.sqrt(squares * (L / math.pi) ** 2 + (1 - distinct)))
+        self.v2, self.trace = barrier(_total(self.v * self.v)), 3 - 2 * squares
 
 
 def _exponential(moments: Sequence[tf.Tensor], u: tf.Tensor) -> list[tf.Tensor]:
@@ -65,7 +66,7 @@ class Features:
     def __init__(
         self, d: tf.Tensor, L: float, distinct: np.ndarray, harmonics: int, classic: bool
     ) -> None:
-        self._d, d = d, tf.stop_gradient(d)
+        self._d, d = d, tf.stop_gradient(d) if in_kernel() else d
         self._pairs, count = distinct.shape, self.count(harmonics, classic)
         before = (count - 6 * harmonics, 0)
         radial = (np.arange(count) < before[0]) * 1.0
@@ -75,7 +76,7 @@ class Features:
         self._k2 = (self._k**2).sum(axis=(0, 1))
         self._value = np.eye(4)[0][:, None, None]
         turns = self._project(d) + np.pad(np.tile(np.repeat([0.25, 0], 3), harmonics), before)
-        self._wave, self._slope = stored(sin_turns(turns)), stored(cos_turns(turns))
+        self._wave, self._slope = barrier(sin_turns(turns)), barrier(cos_turns(turns))
 
         self._geometry = g = Geometry(d, L / 2 if classic else L, distinct.ravel())
         r, u = self._spread(g.r), self._spread(distinct.ravel() / g.r)
@@ -86,7 +87,7 @@ class Features:
             self._chain = [u * scale, -(u * u * u) * scale, 3 * (u * u * u) * (u * u) * scale]
         else:
             rate = np.pad(1 / FEATURE_RANGES, (0, 6 * harmonics))
-            decay = stored(tf.exp(r * -rate) * present)
+            decay = barrier(tf.exp(r * -rate) * present)
             self._radial = (r * rate + radial) * decay
             self._chain = _exponential([decay * -(rate ** (k + 2)) for k in range(3)], u)
 
@@ -104,7 +105,7 @@ class Features:
     def _spread(self, *parts: tf.Tensor) -> tf.Tensor:
         """Scalars and vectors over pairs, stacked as the rows of a jet with one feature."""
         rows = tf.reshape(tf.concat(parts, axis=1), [parts[0].shape[0], -1, *self._pairs, 1])
-        return stored(tf.transpose(rows, [0, 2, 1, 3, 4]))
+        return barrier(tf.transpose(rows, [0, 2, 1, 3, 4]))
 
     def _project(self, d: tf.Tensor) -> tf.Tensor:
         rows = tf.matmul(d[:, :, 0], tf.constant(self._frequency, d.dtype), transpose_a=True)
@@ -114,13 +115,13 @@ class Features:
         """The features and, if asked for, their gradients."""
         g = self._geometry
 
-        @tf.custom_gradient
+        @hand_derivative
         def jet(_: tf.Tensor) -> tuple:
             value = self._radial + self._wave
             if tangents:
                 radial = self._spread(tf.zeros_like(g.r), g.v) * self._chain[0]
                 value = value * self._value + self._slope * self._k + radial
-            return stored(value), self._backward
+            return barrier(value), self._backward
 
         return jet(self._d)
 
@@ -130,7 +131,7 @@ class Features:
 
         def summed(terms: tf.Tensor, weights: np.ndarray) -> tf.Tensor:
             """Sums over the features, [B, row, column of weights, pairs]."""
-            flat = tf.reshape(stored(terms), [-1, count]) @ tf.constant(weights, up.dtype)
+            flat = tf.reshape(barrier(terms), [-1, count]) @ tf.constant(weights, up.dtype)
             flat = tf.reshape(flat, [*terms.shape[:-1], -1])
             return tf.reshape(
                 tf.transpose(flat, [0, 2, 4, 1, 3]), [batch, -1, 1, math.prod(self._pairs)]
@@ -152,7 +153,7 @@ class Features:
         radial = self._spread(vw, g.c * w) * self._chain[0]
         radial += self._spread(tf.zeros_like(vw), g.v * vw) * self._chain[1]
         waves = self._slope * (2 * math.pi * self._value) - self._wave * (2 * math.pi * self._k)
-        return stored(radial + waves * kw)
+        return barrier(radial + waves * kw)
 
     def laplacian(self, weight: np.ndarray) -> tf.Tensor:
         """The Laplacian of `at` in d, times each pair's `weight` [i, j]."""
@@ -172,7 +173,7 @@ class RadialHead:
 
     def __init__(self, d: tf.Tensor, L: float, distinct: np.ndarray, strengths: tf.Tensor) -> None:
         self._geometry = g = Geometry(d, L, distinct.ravel())
-        terms = strengths * stored(tf.exp(g.r[:, 0] * (-1 / HEAD_RANGES[:, None])))
+        terms = strengths * barrier(tf.exp(g.r[:, 0] * (-1 / HEAD_RANGES[:, None])))
         powers = tf.constant((1 / HEAD_RANGES) ** np.arange(4)[:, None], d.dtype)
         moments = tf.split((powers @ terms)[:, :, None], 4, axis=1)
         self._chain = _exponential(moments, 1 / g.r)
@@ -184,7 +185,7 @@ class RadialHead:
 
     @staticmethod
     def _jet(value: tf.Tensor, diagonal: tf.Tensor, rest: tf.Tensor) -> tf.Tensor:
-        return tf.concat([stored(value), stored(diagonal * _DELTA + rest)], axis=2)
+        return tf.concat([barrier(value), barrier(diagonal * _DELTA + rest)], axis=2)
 
     def at(self, tangents: bool) -> tf.Tensor:
         """The displacement and, if asked for, its Jacobian."""

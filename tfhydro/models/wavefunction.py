@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
 from tfhydro.models.equivariant import Displacement, Equivariant
 from tfhydro.models.inversion import jacobian, solve
 from tfhydro.models.network import Network
 from tfhydro.models.pairs import HEAD_RANGES
 from tfhydro.models.slater import Determinant, Slater
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.linalg import invert
 from tfhydro.orbitals.functions import CellBasis
 

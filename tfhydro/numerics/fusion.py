@@ -4,7 +4,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 
 
-def stored(x: tf.Tensor) -> tf.Tensor:
+def barrier(x: tf.Tensor) -> tf.Tensor:
     """x, computed once and kept in memory.
 
     XLA otherwise fuses a formula into each broadcast, slice or transpose that reads it, which
@@ -16,5 +16,5 @@ def stored(x: tf.Tensor) -> tf.Tensor:
 
 
 @tf.RegisterGradient("XlaOptimizationBarrier")
-def _stored_gradient(_: tf.Operation, up: tf.Tensor) -> tf.Tensor:
-    return stored(up)
+def _barrier_gradient(_: tf.Operation, up: tf.Tensor) -> tf.Tensor:
+    return barrier(up)

@@ -4,7 +4,8 @@ import math
 
 import tensorflow as tf
 
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.derivatives import hand_derivative
+from tfhydro.numerics.fusion import barrier
 
 _TAYLOR = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(6)]
 
@@ -14,7 +15,7 @@ def sin_turns(t: tf.Tensor) -> tf.Tensor:
     if t.dtype == tf.float64:
         return tf.sin(2 * math.pi * t)
 
-    @tf.custom_gradient
+    @hand_derivative
     def sine(t: tf.Tensor) -> tuple:
         return _polynomial(t), lambda up: up * (2 * math.pi) * _polynomial(t + 0.25)
 
@@ -42,7 +43,7 @@ def cas_turns(t: tf.Tensor) -> tf.Tensor:
 
 def phase_turns(t: tf.Tensor) -> tf.Tensor:
     """exp(2πit)."""
-    return tf.complex(stored(cos_turns(t)), stored(sin_turns(t)))
+    return tf.complex(barrier(cos_turns(t)), barrier(sin_turns(t)))
 
 
 def complex_type(real: tf.DType) -> tf.DType:

@@ -1,4 +1,4 @@
-"""What an optimiser needs from the replicas that share a batch."""
+"""What an optimizer needs from the replicas that share a batch."""
 
 from typing import Protocol
 

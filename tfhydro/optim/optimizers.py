@@ -1,4 +1,4 @@
-"""Optimisers that turn per-sample scores and residuals into a change of weights."""
+"""Optimizers that turn per-sample scores and residuals into a change of weights."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class Proposal(NamedTuple):
 
     Attributes:
         change: what to add to the flat weights, [P] float64.
-        state: the optimiser's next state.
+        state: the optimizer's next state.
         diagnostics: scalars. `finite`; `norm`, δᵀ(S + λ)δ before any cap; `rate`, the factor on
             −δ; `damping`, λ; and the solver's relative `residual` and `iterations`.
     """
@@ -41,7 +41,7 @@ def _check_range(name: str, value: float, below: float = math.inf) -> None:
 
 
 class Optimizer:
-    """What the optimisers share: `propose` computes an update, and `commit` makes it.
+    """What the optimizers share: `propose` computes an update, and `commit` makes it.
 
     Attributes:
         flat: the weights.

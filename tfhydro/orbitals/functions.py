@@ -5,7 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.trig import cas_turns, complex_type, phase_turns
 from tfhydro.orbitals.basis import AtomicBasis
 
@@ -74,8 +74,8 @@ class CellBasis:
         reach = math.sqrt((32 if r.dtype == tf.float64 else 14) / alpha.min())
         images = math.ceil(reach / self.L - 0.5)
         shifts = np.arange(-images, images + 1.0).reshape(-1, 1, 1, 1, 1, 1)
-        x = (stored(d - cell) - shifts) * self.L
-        bell = stored(tf.exp(-(x * x) * alpha))
+        x = (barrier(d - cell) - shifts) * self.L
+        bell = barrier(tf.exp(-(x * x) * alpha))
         lead = x * power + (1 - power) if power.any() else tf.ones_like(x)
         slope = -lead * x * (2 * alpha) + power
         curvature = -(lead + x * (slope + power)) * (2 * alpha)
@@ -83,14 +83,14 @@ class CellBasis:
 
         def over_images(terms: tf.Tensor) -> tf.Tensor:
             if weights is None:
-                return stored(tf.add_n(tf.unstack(terms)))
+                return barrier(tf.add_n(tf.unstack(terms)))
             parts = (tf.math.real(weights), tf.math.imag(weights))
-            return tf.complex(*(stored(tf.add_n(tf.unstack(terms * part))) for part in parts))
+            return tf.complex(*(barrier(tf.add_n(tf.unstack(terms * part))) for part in parts))
 
         factors = (lead, slope, curvature)[: orders.max() + 1]
         lines = tf.stack([over_images(factor * bell) for factor in factors], axis=1)
         along = [tf.gather(lines[:, :, a], orders[:, a], axis=1) for a in range(3)]
-        product = tf.reshape(stored(along[0] * along[1] * along[2]), [*along[0].shape[:3], -1])
+        product = tf.reshape(barrier(along[0] * along[1] * along[2]), [*along[0].shape[:3], -1])
         contraction = tf.constant(atomic.contraction.T, product.dtype)
         values = tf.reshape(contraction @ product, [*product.shape[:2], -1, *d.shape[-2:]])
         if self.twisted:
@@ -102,7 +102,7 @@ class CellBasis:
     def _waves(self, r: tf.Tensor, twist: tf.Tensor, orders: np.ndarray) -> tf.Tensor:
         field, unit = self.field(r.dtype), 2 * math.pi / self.L
         turns = tf.constant(self.waves, r.dtype) @ r
-        values = [tf.cast(stored(cas_turns(turns) * self.L**-1.5), field)[:, None]]
+        values = [tf.cast(barrier(cas_turns(turns) * self.L**-1.5), field)[:, None]]
         if self.twisted:
             values[0] *= phase_turns(twist[:, None] @ r)[:, None]
 

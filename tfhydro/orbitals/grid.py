@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.numerics.fourier import analyse, synthesise
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.trig import complex_type, phase_turns
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.integrals import hermitian, series
@@ -72,7 +72,7 @@ class Grid:
         plane = tf.reshape(y[..., :, None] * z[..., None, :], [*y.shape[:3], -1])
         values = tf.matmul(tf.reshape(x, [*x.shape[:3], -1]), plane, transpose_a=True)
         values = tf.reshape(values, [nuclei.shape[0], self.basis.gaussians, -1])
-        return stored(self._split(values, axis=1))
+        return barrier(self._split(values, axis=1))
 
     def _split(self, x: tf.Tensor, axis: int) -> tf.Tensor:
         """Real parts, then any imaginary parts. Real products are several times faster."""
@@ -84,7 +84,7 @@ class Grid:
 
     def matrix(self, potential: tf.Tensor, gaussians: tf.Tensor) -> tf.Tensor:
         """The matrix [B, size, size] of a local potential."""
-        weighted = stored(gaussians * stored(potential * self.volume_element)[:, None])
+        weighted = barrier(gaussians * barrier(potential * self.volume_element)[:, None])
         matrix = self.joined(tf.matmul(gaussians, weighted, transpose_b=True), axis=2)
         if self.basis.twisted:
             real, imaginary = tf.split(matrix, 2, axis=1)
@@ -102,13 +102,13 @@ class Grid:
         count, d = self.basis.gaussians, density_matrix
         rows = tf.math.conj(d[:, :count, :count])
         rows = tf.concat([rows, 1j * rows], axis=2) if self.basis.twisted else rows
-        paired = stored(self._split(rows, axis=1)) @ gaussians
+        paired = barrier(self._split(rows, axis=1)) @ gaussians
         spectrum = 0
         if len(self.basis.waves):
-            paired += stored(self._split(2 * tf.math.conj(d[:, :count, count:]), 1)) @ self._waves
+            paired += barrier(self._split(2 * tf.math.conj(d[:, :count, count:]), 1)) @ self._waves
             among = tf.transpose(tf.math.real(d[:, count:, count:]), [1, 2, 0])
             terms = tf.complex(among, -tf.reverse(among, [1])) / self.basis.L**3
             spectrum = tf.transpose(
                 tf.math.unsorted_segment_sum(terms, self._difference, self.side**3)
             )
-        return self.spectrum(tf.reduce_sum(stored(paired * gaussians), axis=1)) + spectrum
+        return self.spectrum(tf.reduce_sum(barrier(paired * gaussians), axis=1)) + spectrum

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.trig import phase_turns
 from tfhydro.orbitals.functions import CellBasis
 
@@ -32,7 +32,7 @@ def series(
     size = tf.exp(-(kappa**2) / (4 * alpha)) * (np.sqrt(math.pi / alpha) / basis.L)
     shape = tf.complex(size * (1 - power), -size * kappa * (power / (2 * alpha)))
     centres = tf.transpose(nuclei, [0, 2, 1])[..., None, None] / basis.L
-    return stored(stored(shape) * phase_turns(-m * centres)), kappa
+    return barrier(barrier(shape) * phase_turns(-m * centres)), kappa
 
 
 def one_body(basis: CellBasis, nuclei: tf.Tensor, twist: tf.Tensor) -> OneBody:

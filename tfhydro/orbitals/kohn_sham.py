@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.trig import squared_modulus
 from tfhydro.orbitals.basis import fermi_energy
 from tfhydro.orbitals.grid import Grid

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
+from tfhydro.numerics.kernels import compiled
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.integrals import wave_energies
 from tfhydro.orbitals.levels import Orbitals, fermi_filling

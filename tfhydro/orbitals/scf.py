@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.linalg import eigh, invert
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.grid import Grid

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.numerics.fusion import stored
+from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.trig import cas_turns
 from tfhydro.physics.cell import integer_cube, minimum_image
 
@@ -61,8 +61,8 @@ class Ewald:
     def _structure_factor(self, x: tf.Tensor) -> tf.Tensor:
         # Products of Hartley functions serve as well as plane waves, since the weights are even
         # along each axis, and they keep the sum real and separable.
-        a, b, c = tf.unstack(stored(cas_turns(x[..., None] / self.L * self._modes)), axis=2)
-        plane = tf.reshape(stored(b[..., :, None] * c[..., None, :]), [*x.shape[:2], -1])
+        a, b, c = tf.unstack(barrier(cas_turns(x[..., None] / self.L * self._modes)), axis=2)
+        plane = tf.reshape(barrier(b[..., :, None] * c[..., None, :]), [*x.shape[:2], -1])
         return tf.reshape(tf.matmul(a, plane, transpose_a=True), [x.shape[0], -1])
 
     def _long_range(self, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfhydro.analysis.results import Result
+from tfhydro.config.config import FIELDS
+from tfhydro.config.options import parse_option, whole
 from tfhydro.errors import InputError
-from tfhydro.runs.checkpoints import read_checkpoint
-from tfhydro.runs.config import FIELDS
-from tfhydro.runs.files import write_atomically
+from tfhydro.formats.files import write_atomically
 from tfhydro.runs.journal import Journal, format_row
-from tfhydro.runs.options import parse_option, whole
-from tfhydro.runs.stored import encode
+from tfhydro.storage.checkpoints import read_checkpoint
+from tfhydro.storage.stored import encode
 
 if TYPE_CHECKING:
     from tfhydro.runs.trainer import Trainer

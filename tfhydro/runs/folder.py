@@ -15,13 +15,14 @@ import filelock
 import yaml
 
 from tfhydro import __version__
-from tfhydro.analysis.logs import LOG_COLUMNS
+from tfhydro.config.config import Config
 from tfhydro.errors import InputError
-from tfhydro.runs.checkpoints import Checkpoints
-from tfhydro.runs.config import Config
-from tfhydro.runs.files import PARTIAL, PathLike, make_folder, read_yaml, write_atomically
+from tfhydro.formats.files import PARTIAL, PathLike, make_folder, read_yaml, write_atomically
+from tfhydro.formats.logs import LOG_COLUMNS
+from tfhydro.formats.version import FORMAT_VERSION, check_version
 from tfhydro.runs.journal import Journal, append_line
-from tfhydro.runs.stored import FORMAT_VERSION, Stored, check_version, encode
+from tfhydro.storage.checkpoints import Checkpoints
+from tfhydro.storage.stored import Stored, encode
 
 _FILES = (
     *("data.txt", "pretrain.txt", "validation.txt", "weights.pkl", "result.json", "jobs.jsonl"),

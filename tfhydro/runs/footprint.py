@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tfhydro.config.config import Config
 from tfhydro.devices.batching import in_flight
 from tfhydro.devices.layout import Layout
 from tfhydro.models.equivariant import Equivariant
@@ -13,8 +14,7 @@ from tfhydro.models.pairs import Features
 from tfhydro.optim.matrix import SLICE
 from tfhydro.orbitals.grid import grid_side
 from tfhydro.orbitals.hartree_fock import HIGHEST_TRANSFER
-from tfhydro.runs import blocks
-from tfhydro.runs.config import Config
+from tfhydro.runs import parts
 
 PROGRAM_BYTES = 1130 * 2**20
 """What tracing and compiling a step keep on the host, measured on a CPU."""
@@ -39,22 +39,22 @@ class Tensor(NamedTuple):
 def weight_counts(config: Config) -> dict[str, int]:
     """The number of weights in each network."""
     sizes = TransformerSizes(config.nlayers, config.modelsize, config.nheads, config.nhidden)
-    count = blocks.level_count(config, blocks.cell_basis(config))
+    count = parts.level_count(config, parts.cell_basis(config))
     layers = layer_shapes(sizes, count, config.ansatz == "classic")
-    steps = blocks.flow_steps(config) if config.positions is None else 0
+    steps = parts.flow_steps(config) if config.positions is None else 0
     return {
-        "flow": steps * blocks.flow_layer(config).size(),
+        "flow": steps * parts.flow_layer(config).size(),
         "occupations": sum((inputs + 1) * outputs for inputs, outputs in layers.values())
         + layers["output"][1]
         + (config.ansatz != "classic"),
-        "wavefunction": blocks.backflow_layer(config).size(),
+        "wavefunction": parts.backflow_layer(config).size(),
     }
 
 
 def workspace(config: Config, chunks: Mapping[str, int]) -> list[Tensor]:
     """What the kernels hold while they run. The copies are fitted to measurements."""
-    real, n = blocks.precision(config).size, config.n
-    basis = blocks.cell_basis(config)
+    real, n = parts.precision(config).size, config.n
+    basis = parts.cell_basis(config)
 
     def streams(stage: str, block: str, net: Equivariant, copies: float) -> list[Tensor]:
         depth, h1, h2, harmonics = net.sizes
@@ -69,49 +69,49 @@ def workspace(config: Config, chunks: Mapping[str, int]) -> list[Tensor]:
 
     live = chunks["occupations"] * in_flight(chunks["occupations"])
     attention = (live, config.nlayers * config.nheads, n, n)
-    logits = (live, n, blocks.level_count(config, basis))
+    logits = (live, n, parts.level_count(config, basis))
     return [
-        *streams("nuclear_density", "flow", blocks.flow_layer(config), 2.5),
+        *streams("nuclear_density", "flow", parts.flow_layer(config), 2.5),
         *orbital_workspace(config, chunks["orbitals"] * in_flight(chunks["orbitals"])),
         Tensor("occupation_density", "occupations", "attention", attention, real, 3, "chunk"),
         Tensor("occupation_density", "occupations", "logits", logits, 8, 4, "chunk"),
         *streams(
-            "local_energy", "wavefunction", blocks.backflow_layer(config), 3 + 2 * basis.twisted
+            "local_energy", "wavefunction", parts.backflow_layer(config), 3 + 2 * basis.twisted
         ),
     ]
 
 
 def orbital_workspace(config: Config, live: int, converged: bool = False) -> list[Tensor]:
     """What the mean fields of `live` samples hold."""
-    basis = blocks.cell_basis(config)
-    real = 8 if converged else blocks.precision(config).size
-    parts, size = 1 + basis.twisted, basis.size
-    found: list[tuple] = [("matrices", (live, size, size), 8 * parts, 8, "Emax")]
+    basis = parts.cell_basis(config)
+    real = 8 if converged else parts.precision(config).size
+    halves, size = 1 + basis.twisted, basis.size
+    found: list[tuple] = [("matrices", (live, size, size), 8 * halves, 8, "Emax")]
     if basis.atomic:
-        spacing = config.grid or (blocks.CONVERGED_GRID if converged else blocks.TRAINING_GRID)
+        spacing = config.grid or (parts.CONVERGED_GRID if converged else parts.TRAINING_GRID)
         side = grid_side(basis.L, spacing, basis.waves)
         found.append(
-            ("Gaussians on the grid", (live, basis.gaussians, side**3), real * parts, 3, "grid")
+            ("Gaussians on the grid", (live, basis.gaussians, side**3), real * halves, 3, "grid")
         )
         found.append(("waves on the grid", (len(basis.waves), side**3), real, 2, "Emax"))
         if config.orbital == "hf":
             radius = min(HIGHEST_TRANSFER * basis.L / (2 * math.pi), side / 2)
             shape = (live, size, round(4 * math.pi / 3 * radius**3), size)
-            found.append(("Coulomb factors", shape, real * parts, 3, "grid, or orbital mixed"))
+            found.append(("Coulomb factors", shape, real * halves, 3, "grid, or orbital mixed"))
     return [Tensor("orbitals", "orbitals", *entry) for entry in found]
 
 
 def batch_tensors(config: Config, replicas: int) -> list[Tensor]:
     """What a replica keeps for its share of a training batch, and what the update needs."""
-    real, basis = blocks.precision(config).size, blocks.cell_basis(config)
-    parts, walkers = 1 + basis.twisted, config.walkers // replicas
-    shape = (walkers, basis.size, blocks.level_count(config, basis))
-    tensors = [Tensor("orbitals", "orbitals", "coefficients", shape, 8 * parts, 1, "batchsize")]
+    real, basis = parts.precision(config).size, parts.cell_basis(config)
+    halves, walkers = 1 + basis.twisted, config.walkers // replicas
+    shape = (walkers, basis.size, parts.level_count(config, basis))
+    tensors = [Tensor("orbitals", "orbitals", "coefficients", shape, 8 * halves, 1, "batchsize")]
     for block, size in weight_counts(config).items():
         if not size or block in config.freeze:
             continue
         rows = walkers * config.acc_steps * (1 if block == "flow" else config.draws)
-        rows *= parts if block == "wavefunction" else 1
+        rows *= halves if block == "wavefunction" else 1
         stage = {"flow": "nuclear_density", "occupations": "occupation_density"}.get(block)
         option = "batchsize or acc_steps"
         scores = (f"{block} scores", (rows, size), real, 1.5, option)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tfhydro.errors import RunError
-from tfhydro.runs.files import write_atomically
+from tfhydro.formats.files import write_atomically
 
 
 def format_row(step: int, columns: Sequence[str], metrics: Mapping[str, float]) -> str:

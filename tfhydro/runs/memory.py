@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import tensorflow as tf
 
+from tfhydro.config.config import Config
 from tfhydro.devices.hosts import watching_hosts
 from tfhydro.devices.layout import Layout
 from tfhydro.devices.runtime import capacity
 from tfhydro.errors import InputError, RunError, TfhydroWarning
 from tfhydro.runs import footprint
-from tfhydro.runs.config import Config
-from tfhydro.runs.pipeline import STAGES
+from tfhydro.variational.pipeline import STAGES
 
 T = TypeVar("T")
 

@@ -8,20 +8,21 @@ import tensorflow as tf
 
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.samples import Samples
+from tfhydro.config.config import Config
 from tfhydro.devices import hosts
 from tfhydro.devices.layout import Layout
 from tfhydro.devices.runtime import configure, prepare_gpus
 from tfhydro.errors import InputError
+from tfhydro.formats.files import PathLike
 from tfhydro.models.network import Network
 from tfhydro.optim import Exchange
-from tfhydro.runs import blocks, evaluation, weights
-from tfhydro.runs.chains import Chains
-from tfhydro.runs.config import Config
-from tfhydro.runs.files import PathLike
+from tfhydro.runs import parts, weights
 from tfhydro.runs.memory import check_fit, choose_chunks, within_memory
-from tfhydro.runs.pipeline import Pipeline
-from tfhydro.runs.records import Record
-from tfhydro.runs.rounds import own_share, to_numpy
+from tfhydro.variational import evaluation
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.pipeline import Pipeline
+from tfhydro.variational.records import Record
+from tfhydro.variational.rounds import own_share, to_numpy
 
 
 def layout_for(config: Config) -> Layout:
@@ -50,13 +51,13 @@ class Model(tf.Module):
         check_fit(config, layout, training=False)
         self.chunks = choose_chunks(config, layout)
         with layout.on("orbitals"):
-            self.orbitals = blocks.mean_field(config)
+            self.orbitals = parts.mean_field(config)
         with layout.on("flow"):
-            self.flow = blocks.flow(config)
+            self.flow = parts.flow(config)
         with layout.on("occupations"):
-            self.occupations = blocks.occupations(config, self.orbitals.count)
+            self.occupations = parts.occupations(config, self.orbitals.count)
         with layout.on("wavefunction"):
-            self.wavefunction = blocks.wavefunction(config, self.orbitals.basis)
+            self.wavefunction = parts.wavefunction(config, self.orbitals.basis)
         self.pipeline = Pipeline(self)
         # Their kernels are compiled with scores, and using those is quicker than compiling more.
         self.trained_blocks: tuple[str, ...] = ()

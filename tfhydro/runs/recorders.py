@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfhydro.analysis.results import plain
+from tfhydro.config.config import Config
 from tfhydro.errors import InputError
+from tfhydro.formats.files import check_output, write_atomically
 from tfhydro.runs.callbacks import Callback, Metrics, Validate
-from tfhydro.runs.config import Config
-from tfhydro.runs.files import check_output, write_atomically
 from tfhydro.runs.folder import RunFolder
 from tfhydro.runs.journal import append_line
 from tfhydro.runs.state_log import StateLog

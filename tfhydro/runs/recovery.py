@@ -10,13 +10,13 @@ import tensorflow as tf
 from tfhydro.analysis.thermodynamics import log_row
 from tfhydro.errors import InputError, RunError, TfhydroWarning
 from tfhydro.optim import Flat
-from tfhydro.runs import evaluation
-from tfhydro.runs.chains import Chains, check_chains, thermal_rounds
 from tfhydro.runs.memory import check_fit, within_memory
 from tfhydro.runs.model import Model
-from tfhydro.runs.records import Record, warn_of
-from tfhydro.runs.rounds import to_numpy
-from tfhydro.runs.step import Step
+from tfhydro.variational import evaluation
+from tfhydro.variational.chains import Chains, check_chains, thermal_rounds
+from tfhydro.variational.records import Record, warn_of
+from tfhydro.variational.rounds import to_numpy
+from tfhydro.variational.step import Step
 
 TRIES = 6
 """Attempts at one step before the run stops."""
@@ -32,7 +32,7 @@ _CAUSES = {
 
 
 class Engine:
-    """A model's optimisers and chains.
+    """A model's optimizers and chains.
 
     A failed sample shows that the last update went too far. So that update is undone, later ones
     are halved, and the step is tried again on fresh noise. The size recovers over good steps.
@@ -63,7 +63,7 @@ class Engine:
     def pretrain_steps(self, warm: bool) -> int:
         """How many steps on the mean-field surface come first. A `warm` flow needs none."""
         config = self.config
-        if "flow" not in self.joint.optimisers:
+        if "flow" not in self.joint.optimizers:
             return 0
         if config.pretrain is not None:
             return config.pretrain
@@ -74,7 +74,7 @@ class Engine:
     def step(self, iteration: int) -> dict[str, float]:
         """One joint update. Returns data.txt's columns, F in Ha/atom, and diagnostics."""
         record, metrics = self._advance(self.joint, evaluation.TRAINING, iteration)
-        config, self.model.trained_blocks = self.config, tuple(self.joint.optimisers)
+        config, self.model.trained_blocks = self.config, tuple(self.joint.optimizers)
         values = evaluation.independent(record.values, self.joint.group * self.joint.draws)
         fixed = config.positions is not None
         row = log_row(values, n=config.n, rs=config.rs, T=config.T, fixed_nuclei=fixed)
@@ -143,7 +143,7 @@ class Engine:
     def _rewind(self, step: Step) -> None:
         if self._last_good is not None:
             self._weights.assign(self._last_good)
-        for each in step.optimisers.values():
+        for each in step.optimizers.values():
             for name in each.state.keys() & {"delta", "mean"}:
                 each.state[name].assign(tf.zeros_like(each.state[name]))
         self._scale /= 2
@@ -168,7 +168,7 @@ class Engine:
         return {
             f"{phase}/{block}/{name}": variable
             for phase, step in steps.items()
-            for block, each in step.optimisers.items()
+            for block, each in step.optimizers.items()
             for name, variable in each.state.items()
         }
 
@@ -184,7 +184,7 @@ class Engine:
         return state
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Take what fits from `state`. The batch, optimiser or sampler may have changed."""
+        """Take what fits from `state`. The batch, optimizer or sampler may have changed."""
         pretraining = any(name.startswith("pretraining/") for name in state)
         for name, variable in self._variables(pretraining).items():
             if name in state and state[name].shape == variable.shape:

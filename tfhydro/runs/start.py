@@ -3,13 +3,13 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+from tfhydro.config.config import Config, given_options, group
+from tfhydro.config.options import BLOCKS, MODES
 from tfhydro.errors import InputError
-from tfhydro.runs.config import Config, given_options, group
 from tfhydro.runs.folder import RunFolder
-from tfhydro.runs.options import BLOCKS, MODES
-from tfhydro.runs.sources import read_model
-from tfhydro.runs.stored import Stored
 from tfhydro.runs.weights import network_options, read_for, size
+from tfhydro.storage.sources import read_model
+from tfhydro.storage.stored import Stored
 
 _IDENTITY = [
     name for name in group("system", "", "orbitals", "networks") if name not in ("protons", "Nf")

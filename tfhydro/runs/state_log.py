@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfhydro.config.options import MODES
 from tfhydro.errors import InputError, RunError
-from tfhydro.runs import pickles
+from tfhydro.formats.files import PathLike, check_output, make_folder, read_bytes, write_atomically
 from tfhydro.runs.callbacks import Callback, Metrics, interval
-from tfhydro.runs.files import PathLike, check_output, make_folder, read_bytes, write_atomically
-from tfhydro.runs.options import MODES
-from tfhydro.runs.stored import MAX_WEIGHTS_BYTES, Stored, decode, encode
+from tfhydro.storage import pickles
+from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Stored, decode, encode
 
 if TYPE_CHECKING:
     from tfhydro.runs.trainer import Trainer

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfhydro.analysis.logs import LOG_COLUMNS
 from tfhydro.analysis.results import Result
+from tfhydro.config.config import FIELDS, STARTS, Config
+from tfhydro.config.options import parse_option
+from tfhydro.formats.files import PathLike
+from tfhydro.formats.logs import LOG_COLUMNS
 from tfhydro.runs import weights
 from tfhydro.runs.callbacks import Callback, evaluation_seed
-from tfhydro.runs.config import FIELDS, STARTS, Config
-from tfhydro.runs.files import PathLike
 from tfhydro.runs.folder import Locked, RunFolder
 from tfhydro.runs.journal import format_row, write_json
-from tfhydro.runs.options import parse_option
 from tfhydro.runs.recorders import recorders
 from tfhydro.runs.start import Start, find_start
 from tfhydro.runs.stopping import Budget, Terminated, deferred_signals
-from tfhydro.runs.stored import Stored
+from tfhydro.storage.stored import Stored
 
 if TYPE_CHECKING:
     from tfhydro.runs.model import Model

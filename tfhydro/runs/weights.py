@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfhydro.config import options as kind
+from tfhydro.config.config import STARTS, Config, given_options
+from tfhydro.config.options import BLOCKS
 from tfhydro.errors import InputError
-from tfhydro.runs import options as kind
-from tfhydro.runs.config import STARTS, Config, given_options
-from tfhydro.runs.files import PathLike, check_output, write_atomically
-from tfhydro.runs.options import BLOCKS
-from tfhydro.runs.sources import read_model, ungated_flow
-from tfhydro.runs.stored import Arrays, Stored, encode
+from tfhydro.formats.files import PathLike, check_output, write_atomically
+from tfhydro.storage.sources import read_model, ungated_flow
+from tfhydro.storage.stored import Arrays, Stored, encode
 
 if TYPE_CHECKING:
     from tfhydro.devices import Layout

@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
 from tfhydro.models.flow import Flow
 from tfhydro.models.slater import Determinant
 from tfhydro.models.wavefunction import Wavefunction
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import uniform
 from tfhydro.sampling.protocol import Draw
 from tfhydro.sampling.slater import draw_slater

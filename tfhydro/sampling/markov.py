@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
 from tfhydro.models.flow import Flow
 from tfhydro.models.slater import Determinant
 from tfhydro.models.wavefunction import Wavefunction
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import fold
 from tfhydro.sampling.protocol import Draw
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tfhydro import units
+from tfhydro.config import options as kind
+from tfhydro.config.options import choice, flag, option, positive, real, text, whole
 from tfhydro.errors import InputError
-from tfhydro.runs import options as kind
-from tfhydro.runs.files import PathLike
-from tfhydro.runs.options import choice, flag, option, positive, real, text, whole
-from tfhydro.runs.xyz import MAX_ATOMS, check_distinct, read_xyz
+from tfhydro.formats.files import PathLike
+from tfhydro.formats.xyz import MAX_ATOMS, check_distinct, read_xyz
 
 MAX_BATCH = 65536
 MAX_SAMPLES = 2**24
@@ -18,6 +18,7 @@ _DEPTH, _WIDTH, _HARMONICS, _MOVES = whole(2, 32), whole(1, 1024), whole(1, 32),
 _SOLVERS = choice("qr", "svd", "score", "vjp_jvp", "dense", "block")
 _SAMPLERS = choice("direct", "mcmc", "mala", "hmc")
 _LAPLACIANS = choice("probe", "exact")
+_SYSTEMS = choice("hydrogen", "electron_gas")
 _ORDERS = choice("ascending", "descending")
 
 
@@ -28,6 +29,7 @@ class Config:
     Values may be text ("1e-3"). An unknown name or an unusable value raises InputError.
     """
 
+    system: str = option("hydrogen", _SYSTEMS, "system", "or electrons in a uniform background")
     n: int = option(14, whole(2, MAX_ATOMS), "system", "atoms in the cell (even)")
     rs: float = option(1.86, real(0.1, 100), "system", "Wigner-Seitz radius in bohr")
     T: float = option(31250.0, real(1, 1e8), "system", "temperature in K")
@@ -101,24 +103,24 @@ class Config:
     lf_steps_p: int = option(50, _MOVES, "Markov chains", "leapfrog steps for nuclei")
     lf_steps_e: int = option(10, _MOVES, "Markov chains", "leapfrog steps for electrons")
 
-    optimizer: str = option("natural", choice("natural", "adam"), "optimiser", "update rule")
-    freeze: tuple[str, ...] = option((), kind.blocks, "optimiser", "blocks that are not trained")
-    lr_flow: float | None = option(None, real(), "optimiser", "flow's rate")
-    lr_van: float | None = option(None, real(), "optimiser", "transformer's rate")
-    lr_wfn: float | None = option(None, real(), "optimiser", "backflow's rate")
-    damping_flow: float | None = option(None, real(), "optimiser", "flow's damping, absolute")
-    damping_van: float | None = option(None, real(), "optimiser", "transformer's damping")
-    damping_wfn: float | None = option(None, real(), "optimiser", "backflow's damping")
-    maxnorm_flow: float | None = option(None, real(), "optimiser", "cap on the flow's step")
-    maxnorm_van: float | None = option(None, real(), "optimiser", "cap on the transformer's step")
-    maxnorm_wfn: float | None = option(None, real(), "optimiser", "cap on the backflow's step")
-    decay: float | None = option(None, real(), "optimiser", "rates fall as 1/(1 + decay·step)")
-    decay_flow: float | None = option(None, real(), "optimiser", "decay for the flow alone")
-    decay_van: float | None = option(None, real(), "optimiser", "decay for the transformer alone")
-    decay_wfn: float | None = option(None, real(), "optimiser", "decay for the backflow alone")
-    clip_factor: float = option(5.0, positive, "optimiser", "in mean absolute deviations")
-    alpha: float = option(0.1, real(0, 1), "optimiser", "moving average of a dense Fisher matrix")
-    gamma: float | None = option(None, real(0, 1, open_low=True), "optimiser", "1 - momentum")
+    optimizer: str = option("natural", choice("natural", "adam"), "optimizer", "update rule")
+    freeze: tuple[str, ...] = option((), kind.blocks, "optimizer", "blocks that are not trained")
+    lr_flow: float | None = option(None, real(), "optimizer", "flow's rate")
+    lr_van: float | None = option(None, real(), "optimizer", "transformer's rate")
+    lr_wfn: float | None = option(None, real(), "optimizer", "backflow's rate")
+    damping_flow: float | None = option(None, real(), "optimizer", "flow's damping, absolute")
+    damping_van: float | None = option(None, real(), "optimizer", "transformer's damping")
+    damping_wfn: float | None = option(None, real(), "optimizer", "backflow's damping")
+    maxnorm_flow: float | None = option(None, real(), "optimizer", "cap on the flow's step")
+    maxnorm_van: float | None = option(None, real(), "optimizer", "cap on the transformer's step")
+    maxnorm_wfn: float | None = option(None, real(), "optimizer", "cap on the backflow's step")
+    decay: float | None = option(None, real(), "optimizer", "rates fall as 1/(1 + decay·step)")
+    decay_flow: float | None = option(None, real(), "optimizer", "decay for the flow alone")
+    decay_van: float | None = option(None, real(), "optimizer", "decay for the transformer alone")
+    decay_wfn: float | None = option(None, real(), "optimizer", "decay for the backflow alone")
+    clip_factor: float = option(5.0, positive, "optimizer", "in mean absolute deviations")
+    alpha: float = option(0.1, real(0, 1), "optimizer", "moving average of a dense Fisher matrix")
+    gamma: float | None = option(None, real(0, 1, open_low=True), "optimizer", "1 - momentum")
 
     cg_mode: str = option("qr", _SOLVERS, "solver", "natural-gradient solver")
     solver_style: str = option("cg", choice("cg", "gmres"), "solver", "iterative method")
@@ -158,6 +160,8 @@ class Config:
         values = {name: field.default for name, field in FIELDS.items()}
         if given.get("ansatz") == "classic":
             values |= {"orbital": "hf", "mc_alg": "mcmc"}
+        if given.get("system") == "electron_gas":
+            values["orbital"] = "pw"
         self.__dict__.update(values | given | _batch_sizes(given), _given=given)
         self._check()
 
@@ -171,6 +175,11 @@ class Config:
         for name in ("gated", "flow_gated"):
             if getattr(self, name) and self.ansatz == "classic":
                 raise InputError(f"{name} needs the ansatz cusp: classic has no radial head")
+        if self.system == "electron_gas":
+            for name, needed in (("orbital", "pw"), ("ansatz", "cusp"), ("positions", None)):
+                if getattr(self, name) != needed:
+                    remedy = f"takes only {name} {needed}" if needed else "takes no protons"
+                    raise InputError(f"system electron_gas has no nuclei, and {remedy}")
         if self.host_idx >= self.num_hosts:
             raise InputError(f"host_idx {self.host_idx} must be below num_hosts {self.num_hosts}")
         if self.batchsize * self.acc_steps > MAX_BATCH:
@@ -188,7 +197,7 @@ class Config:
     @classmethod
     def read(cls, path: PathLike) -> "Config":
         """From a YAML file, ours or the JAX program's, or from the run folder that holds one."""
-        from tfhydro.compat.names import read_options
+        from tfhydro.config.names import read_options
 
         return cls(**read_options(path))
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfhydro.errors import InputError
-from tfhydro.runs.stored import Arrays, finite_array
+from tfhydro.storage.stored import Arrays, finite_array
 
 _MOST_LAYERS = 64
 

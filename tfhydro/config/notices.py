@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from tfhydro.runs.config import Config, group
+from tfhydro.config.config import Config, group
 
 log = logging.getLogger("tfhydro")
 
@@ -13,7 +13,7 @@ _NATURAL = [
     *(f"{rate}_{x}" for rate in ("damping", "maxnorm") for x in ("flow", "van", "wfn")),
     *("gamma", "alpha", *group("solver")),
 ]
-_FLOW = [name for name in group("networks", "optimiser", "Markov chains") if "flow" in name]
+_FLOW = [name for name in group("networks", "optimizer", "Markov chains") if "flow" in name]
 
 
 def notice_unused(config: Config, given: Iterable[str]) -> None:

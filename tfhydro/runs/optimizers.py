@@ -1,16 +1,16 @@
-"""Each network's optimiser, from the config and our defaults."""
+"""Each network's optimizer, from the config and our defaults."""
 
 from itertools import groupby
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfhydro.config.config import Config
 from tfhydro.models.network import Network
 from tfhydro.optim import Adam, NaturalGradient, Solver
 from tfhydro.optim.optimizers import Optimizer
-from tfhydro.runs.config import Config
-from tfhydro.runs.preconditioner import Preconditioner
 from tfhydro.units import KB, RYDBERGS
+from tfhydro.variational.preconditioner import Preconditioner
 
 _SUFFIX = {"flow": "flow", "occupations": "van", "wavefunction": "wfn"}
 _ADAM_RATE = 1e-3
@@ -44,10 +44,10 @@ def loss_unit(config: Config) -> float:
     return RYDBERGS * config.rs**2
 
 
-def optimiser(
+def optimizer(
     config: Config, block: str, network: Network, devices: list[str], pretraining: bool = False
 ) -> Optimizer:
-    """A block's optimiser. The block solver spreads its layers over `devices`."""
+    """A block's optimizer. The block solver spreads its layers over `devices`."""
     ours = DEFAULTS["pretraining" if pretraining else block]
     batch = config.acc_steps * (4 * config.walkers if pretraining else config.batchsize)
     caution = min(1.0, batch / _FULL_BATCH)

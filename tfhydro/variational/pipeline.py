@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled, map_chunks
+from tfhydro.devices.batching import map_chunks
 from tfhydro.models.flow import Density
 from tfhydro.models.local_energy import local_kinetic
 from tfhydro.models.slater import Determinant
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import fold, uniform
 from tfhydro.orbitals.levels import Orbitals
 from tfhydro.physics.cell import wrap
 from tfhydro.physics.ewald import Ewald
-from tfhydro.runs import blocks
-from tfhydro.runs.chains import Chains
-from tfhydro.runs.records import Record
+from tfhydro.runs import parts
 from tfhydro.sampling.protocol import Draw
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.records import Record
 
 if TYPE_CHECKING:
     from tfhydro.runs.model import Model
@@ -79,7 +80,7 @@ class Pipeline:
         self.model, self.config = model, model.config
         self.L = model.orbitals.basis.L
         self.ewald = Ewald(self.L, self.config.kappa, self.config.Gmax)
-        self.nuclei, self.electrons = blocks.samplers(self.config, model.flow, model.wavefunction)
+        self.nuclei, self.electrons = parts.samplers(self.config, model.flow, model.wavefunction)
 
     def stage(self, name: str, function: Callable[..., Any], *inputs: Any) -> Any:
         """`function` over the samples of `inputs`, on its block's device."""

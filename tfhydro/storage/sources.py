@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tfhydro.config.options import suggestion
 from tfhydro.errors import InputError
-from tfhydro.runs import pickles
-from tfhydro.runs.checkpoints import NAME, Checkpoints, read_checkpoint
-from tfhydro.runs.files import PathLike, read_bytes
-from tfhydro.runs.options import suggestion
-from tfhydro.runs.stored import MAX_WEIGHTS_BYTES, Stored, decode
+from tfhydro.formats.files import PathLike, read_bytes
+from tfhydro.storage import jax_checkpoint as jax
+from tfhydro.storage import pickles
+from tfhydro.storage.checkpoints import NAME, Checkpoints, read_checkpoint
+from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Stored, decode
 
 
 def shipped() -> dict[str, Path]:
@@ -37,9 +38,6 @@ def read_model(
     flow_only: bool = False,
 ) -> Stored:
     """Read without TensorFlow. `hints` are options that a JAX checkpoint may not record."""
-    # The one place where `runs` looks up to `compat`: its checkpoints work wherever ours do.
-    from tfhydro.compat import checkpoint as jax
-
     path = Path(source)
     if not os.path.exists(path):
         names = shipped()

@@ -7,13 +7,13 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from tfhydro.config.config import Config
 from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.formats.xyz import check_distinct
 from tfhydro.orbitals.levels import MASKED_LEVEL, fermi_filling
 from tfhydro.physics.ewald import Ewald
-from tfhydro.runs import blocks
-from tfhydro.runs.config import Config
+from tfhydro.runs import parts
 from tfhydro.runs.memory import check_scf_fit
-from tfhydro.runs.xyz import check_distinct
 from tfhydro.units import KB, box_length
 
 
@@ -31,7 +31,7 @@ def scf(nuclei: ArrayLike, config: Config) -> dict[str, Any]:
     check_distinct(positions, L, "nuclei")
     check_scf_fit(config)
     s, twist = tf.constant(positions[None]), tf.constant([config.twist_shift], tf.float64)
-    orbitals = blocks.mean_field(config, converged=True)(s, twist - tf.round(twist))
+    orbitals = parts.mean_field(config, converged=True)(s, twist - tf.round(twist))
     repulsion = float(Ewald(L, config.kappa, config.Gmax).energy(s)[0])
     filling, _ = fermi_filling(orbitals.levels, config.n, KB * config.T)
     levels, converged = orbitals.levels[0].numpy(), bool(orbitals.converged[0])

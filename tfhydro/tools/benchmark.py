@@ -10,15 +10,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfhydro.config.config import Config
 from tfhydro.errors import InputError
+from tfhydro.formats.files import PathLike
 from tfhydro.optim.exchange import Alone
-from tfhydro.runs.chains import Chains
-from tfhydro.runs.config import Config
-from tfhydro.runs.files import PathLike
 from tfhydro.runs.model import Model
-from tfhydro.runs.pipeline import STAGES, make_keys
 from tfhydro.runs.recovery import Engine
-from tfhydro.runs.step import Step
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.pipeline import STAGES, make_keys
+from tfhydro.variational.step import Step
 
 
 def bench(
@@ -85,7 +85,7 @@ def _stages(model: Model, step: Step, repeats: int) -> dict[str, dict[str, Any]]
     keys = make_keys(tf.zeros([1], tf.int64), tf.range(walkers), step.group)
     plain, pipeline.stage = pipeline.stage, stage  # type: ignore[method-assign]
     try:
-        batch = pipeline(model.flats(), keys, chains, step.optimisers)
+        batch = pipeline(model.flats(), keys, chains, step.optimizers)
     finally:
         del pipeline.stage
     timed("update", "fisher", update, batch)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tfhydro.config.config import FIELDS
+from tfhydro.config.options import flag, is_none, parse_option, suggestion
 from tfhydro.errors import InputError
-from tfhydro.runs.config import FIELDS
-from tfhydro.runs.files import PathLike, read_yaml
-from tfhydro.runs.options import flag, is_none, parse_option, suggestion
-from tfhydro.runs.stored import check_version
+from tfhydro.formats.files import PathLike, read_yaml
+from tfhydro.formats.version import check_version
 
 log = logging.getLogger("tfhydro")
 

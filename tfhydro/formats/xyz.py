@@ -10,7 +10,7 @@ import numpy as np
 
 from tfhydro import units
 from tfhydro.errors import InputError, TfhydroWarning
-from tfhydro.runs.files import read_text
+from tfhydro.formats.files import read_text
 
 MAX_BYTES = 64 * 2**20
 MAX_ATOMS = 256

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfhydro.config.config import FIELDS, STARTS, Config
+from tfhydro.config.options import items, parse_option
 from tfhydro.errors import InputError
-from tfhydro.runs.config import FIELDS, STARTS, Config
-from tfhydro.runs.files import PathLike, make_folder
+from tfhydro.formats.files import PathLike, make_folder
 from tfhydro.runs.folder import Locked, RunFolder
-from tfhydro.runs.options import items, parse_option
 from tfhydro.runs.start import find_start
 from tfhydro.runs.stopping import Terminated
 from tfhydro.runs.trainer import Trainer

@@ -9,10 +9,10 @@ import numpy as np
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.thermodynamics import summarise
+from tfhydro.config.config import MAX_SAMPLES
 from tfhydro.errors import InputError, RunError
-from tfhydro.runs.chains import Chains, check_chains, thermal_rounds
-from tfhydro.runs.config import MAX_SAMPLES
-from tfhydro.runs.records import Record, warn_of
+from tfhydro.variational.chains import Chains, check_chains, thermal_rounds
+from tfhydro.variational.records import Record, warn_of
 
 if TYPE_CHECKING:
     from tfhydro.runs.model import Model

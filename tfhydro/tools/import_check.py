@@ -5,14 +5,14 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.devices.batching import compiled
 from tfhydro.errors import InputError
 from tfhydro.models.local_energy import local_kinetic
 from tfhydro.models.slater import Determinant
+from tfhydro.numerics.kernels import compiled
 from tfhydro.orbitals.levels import Orbitals
 from tfhydro.runs.model import Model
-from tfhydro.runs.pipeline import occupied
 from tfhydro.units import RYDBERGS
+from tfhydro.variational.pipeline import occupied
 
 
 def check(

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tfhydro.compat import haiku
-from tfhydro.compat.names import read_options
+from tfhydro.config.config import Config
+from tfhydro.config.names import read_options
 from tfhydro.errors import InputError, TfhydroWarning
-from tfhydro.runs import pickles
-from tfhydro.runs.config import Config
-from tfhydro.runs.files import read_bytes, read_yaml
-from tfhydro.runs.stored import MAX_WEIGHTS_BYTES, Arrays, Stored, finite_array, portable
+from tfhydro.formats.files import read_bytes, read_yaml
+from tfhydro.storage import haiku, pickles
+from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Arrays, Stored, finite_array, portable
 from tfhydro.units import RYDBERGS
 
 _NAME = re.compile(r"epoch_(\d+)\.pkl")

@@ -1,13 +1,13 @@
-"""The directions in which an optimiser may move a network's weights, and how readily."""
+"""The directions in which an optimizer may move a network's weights, and how readily."""
 
 import numpy as np
 import tensorflow as tf
 from scipy.linalg import block_diag
 
-from tfhydro.devices.batching import compiled
 from tfhydro.models.network import Network
 from tfhydro.models.pairs import Features
 from tfhydro.models.wavefunction import CUSP_CONDITIONS
+from tfhydro.numerics.kernels import compiled
 
 _GATED_GAIN = 20.0
 _HEAD_GAIN, _FEATURE_GAIN = {"flow": 4.0, "wavefunction": 10.0}, 3.0

@@ -8,20 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from tfhydro.config.config import SESSION, STARTS, Config, group
+from tfhydro.config.options import BLOCKS
 from tfhydro.errors import InputError
-from tfhydro.runs.config import SESSION, STARTS, Config, group
-from tfhydro.runs.options import BLOCKS
+from tfhydro.formats.version import FORMAT_VERSION, check_version
 
-FORMAT_VERSION = 1
 MAX_WEIGHTS_BYTES = 2**30
 MAX_CHECKPOINT_BYTES = 2**35
 """A checkpoint may hold dense Fisher matrices."""
 
 Arrays = dict[str, np.ndarray]
-
-
-class NewerFormat(InputError):
-    """A later version wrote the file. Unlike damage, this is no reason to fall back."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +29,7 @@ class Stored:
     """Named weights for each block."""
     step: int = 0
     state: Arrays = dataclasses.field(default_factory=dict)
-    """Checkpoints only: optimiser, recovery and chain state."""
+    """Checkpoints only: optimizer, recovery and chain state."""
     progress: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Plain values: the phase, pretraining steps done, the last log rows, a validation's score."""
     walkers: Arrays = dataclasses.field(default_factory=dict)
@@ -88,16 +84,6 @@ def decode(content: Any, source: str) -> Stored:
         raise InputError(f"{source}: walkers must have the shapes {shapes}")
     state = {name: np.array(array) for name, array in state.items()}
     return Stored(config, weights, step, state, progress, walkers)
-
-
-def check_version(version: Any, source: str) -> None:
-    if not isinstance(version, int) or version < 1:
-        raise InputError(f"{source} is not a file of tfhydro: it has no valid format_version")
-    if version > FORMAT_VERSION:
-        raise NewerFormat(
-            f"{source} has format version {version}, newer than this tfhydro reads "
-            f"({FORMAT_VERSION}); upgrade tfhydro"
-        )
 
 
 def portable(options: Mapping[str, Any]) -> dict[str, Any]:

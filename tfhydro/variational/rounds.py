@@ -5,9 +5,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfhydro.optim import Exchange
-from tfhydro.runs.chains import Chains
-from tfhydro.runs.pipeline import Batch, Keys, make_keys
-from tfhydro.runs.records import Record
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.pipeline import Batch, Keys, make_keys
+from tfhydro.variational.records import Record
 
 
 def own_share(

@@ -3,13 +3,13 @@
 import tensorflow as tf
 
 from tfhydro.optim import Exchange
-from tfhydro.runs.chains import Chains
 from tfhydro.runs.model import Model
-from tfhydro.runs.optimisers import loss_unit, optimiser, preconditioner
-from tfhydro.runs.pipeline import Batch
-from tfhydro.runs.records import Record
-from tfhydro.runs.rounds import local_rows, own_share
+from tfhydro.runs.optimizers import loss_unit, optimizer, preconditioner
 from tfhydro.units import KB
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.pipeline import Batch
+from tfhydro.variational.records import Record
+from tfhydro.variational.rounds import local_rows, own_share
 
 
 class Step:
@@ -21,8 +21,8 @@ class Step:
         self.draws = 1 if pretraining else self.config.draws
         self.group = twist_group(model)
         with model.layout.on("fisher"):
-            self.optimisers = {
-                block: optimiser(
+            self.optimizers = {
+                block: optimizer(
                     self.config, block, network, model.layout.devices_of("fisher"), pretraining
                 )
                 for block, network in model.networks().items()
@@ -32,7 +32,7 @@ class Step:
             }
         self._preconditioners = {
             block: preconditioner(self.config, block, model.networks()[block])
-            for block in self.optimisers
+            for block in self.optimizers
         }
         self.retrace()
 
@@ -41,7 +41,7 @@ class Step:
         self.function = tf.function(self._step, autograph=False)
 
     def _step(self, counters: tf.Tensor, chains: Chains, scale: tf.Tensor) -> tuple:
-        """The record, each optimiser's diagnostics, and the witnesses of each replica.
+        """The record, each optimizer's diagnostics, and the witnesses of each replica.
 
         No weight changes if a sample failed or any update is not finite.
         """
@@ -49,7 +49,7 @@ class Step:
 
         def replica(exchange: Exchange) -> tuple:
             batch = own_share(
-                lambda keys, own: self._compute(flats, keys, own, self.optimisers),
+                lambda keys, own: self._compute(flats, keys, own, self.optimizers),
                 counters,
                 chains,
                 exchange,
@@ -73,7 +73,7 @@ class Step:
         for block, proposal in proposals.items():
             with layout.on(block):
                 checked = proposal._replace(diagnostics={"finite": sound})
-                self.optimisers[block].commit(checked)
+                self.optimizers[block].commit(checked)
         diagnostics = {block: proposal.diagnostics for block, proposal in proposals.items()}
         return record, diagnostics, [witnesses for *_, witnesses in results]
 
@@ -91,7 +91,7 @@ class Step:
             imaginary = self._deviations(exchange.gather(batch.imaginary)[:, 0])
             residuals["wavefunction"] = 2 * tf.stack([change, imaginary], axis=1)
         proposals = {}
-        for block, each in self.optimisers.items():
+        for block, each in self.optimizers.items():
             precondition = self._preconditioners[block]
             proposal = each.propose(
                 precondition(batch.scores[block]),

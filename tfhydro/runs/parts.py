@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.config.config import Config
 from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.models.equivariant import Equivariant, Sizes
 from tfhydro.models.flow import Flow
@@ -20,7 +21,6 @@ from tfhydro.orbitals.levels import MeanField
 from tfhydro.orbitals.plane_waves import PlaneWaves
 from tfhydro.orbitals.scf import Convergence
 from tfhydro.physics.cell import integer_ball
-from tfhydro.runs.config import Config
 from tfhydro.sampling.direct import DirectElectrons, DirectNuclei
 from tfhydro.sampling.markov import MarkovElectrons, MarkovNuclei
 from tfhydro.sampling.protocol import Sampler

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfhydro.config.config import Config
 from tfhydro.errors import TfhydroWarning
-from tfhydro.runs.config import Config
-from tfhydro.runs.records import Record
 from tfhydro.sampling.markov import TARGET_ACCEPTANCE
 from tfhydro.units import box_length
+from tfhydro.variational.records import Record
 
 _STUCK, _DRIFTING = 0.02, 5.0  # an acceptance rate; standard errors
 

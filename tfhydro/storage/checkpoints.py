@@ -5,9 +5,10 @@ import warnings
 from pathlib import Path
 
 from tfhydro.errors import InputError, TfhydroWarning
-from tfhydro.runs import pickles
-from tfhydro.runs.files import read_bytes, write_atomically
-from tfhydro.runs.stored import MAX_CHECKPOINT_BYTES, NewerFormat, Stored, decode, encode
+from tfhydro.formats.files import read_bytes, write_atomically
+from tfhydro.formats.version import NewerFormat
+from tfhydro.storage import pickles
+from tfhydro.storage.stored import MAX_CHECKPOINT_BYTES, Stored, decode, encode
 
 NAME = re.compile(r"(pretrain|step)_(\d+)\.pkl")
 

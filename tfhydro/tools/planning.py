@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tfhydro.config.config import Config
 from tfhydro.runs import footprint
-from tfhydro.runs.config import Config
 from tfhydro.runs.memory import choose_chunks, placed_tensors
 from tfhydro.runs.model import layout_for
 

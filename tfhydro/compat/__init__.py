@@ -1,1 +1,0 @@
-"""The option names, configs and checkpoints of the JAX program (fermiflow/Hugoniot)."""

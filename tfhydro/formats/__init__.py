@@ -1,0 +1,1 @@
+"""Tables, logs and XYZ files, in and out. Nothing here needs TensorFlow."""

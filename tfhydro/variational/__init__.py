@@ -1,0 +1,1 @@
+"""The method: a batch's stages, the training step and evaluation. It sees no Config or file."""
