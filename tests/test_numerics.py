@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from tfhydro.numerics.eigen import eigh
 from tfhydro.numerics.fourier import analyse, synthesise
-from tfhydro.numerics.linalg import eigh, invert
+from tfhydro.numerics.linalg import invert
 from tfhydro.numerics.noise import fold, uniform
 from tfhydro.numerics.trig import sin_turns
 

@@ -91,10 +91,10 @@ def stepper(optimizer, replicas):
     strategy = mirrored()
 
     def replica(raw, residuals):
-        exchange = Replicas()
-        raw, residuals = (tf.stack(tf.split(x, replicas))[exchange.index] for x in (raw, residuals))
-        proposal = optimizer.propose(raw, residuals, exchange=exchange)
-        assert all(shape.num_elements() < raw.shape.num_elements() for shape in exchange.gathered)
+        peers = Replicas()
+        raw, residuals = (tf.stack(tf.split(x, replicas))[peers.index] for x in (raw, residuals))
+        proposal = optimizer.propose(raw, residuals, peers=peers)
+        assert all(shape.num_elements() < raw.shape.num_elements() for shape in peers.gathered)
         return proposal
 
     @tf.function(autograph=False)

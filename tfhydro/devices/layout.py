@@ -10,7 +10,7 @@ from tfhydro.devices.hosts import watching_hosts
 from tfhydro.devices.replicas import Replica, mirrored
 from tfhydro.devices.runtime import available, prepare_gpus, short_name
 from tfhydro.errors import InputError
-from tfhydro.optim.exchange import Alone
+from tfhydro.optim.peers import Alone
 
 BLOCKS = ("flow", "orbitals", "occupations", "wavefunction", "fisher")
 
@@ -73,11 +73,11 @@ class Layout:
         return tf.device(self._placement.get(block, self._devices[0]))
 
     def run(self, function: Callable[[Any], Any]) -> Any:
-        """The first replica's value of `function(exchange)`, which all of them compute."""
+        """The first replica's value of `function(peers)`, which all of them compute."""
         return self.run_all(function)[0]
 
     def run_all(self, function: Callable[[Any], Any]) -> tuple:
-        """This process's replicas' values of `function(exchange)`. Call it in a tf.function."""
+        """This process's replicas' values of `function(peers)`. Call it in a tf.function."""
         if self._strategy is None:
             with tf.device(self._devices[0]):
                 return (function(Alone()),)

@@ -23,7 +23,7 @@ def mirrored(devices: tuple[str, ...]) -> tf.distribute.MirroredStrategy:
 
 
 class Replica:
-    """The `optim.Exchange` of the replica whose function is being traced."""
+    """The `optim.Peers` of the replica whose function is being traced."""
 
     def __init__(self) -> None:
         self._context = tf.distribute.get_replica_context()

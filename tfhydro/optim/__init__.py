@@ -1,12 +1,15 @@
 """Second-order optimisation for any TensorFlow model. See docs/optim.md."""
 
-from tfhydro.optim.exchange import Exchange
 from tfhydro.optim.flat import Flat
 from tfhydro.optim.hessian import hessian_blocks, hessian_vector_product, split_groups
 from tfhydro.optim.jacobian import scores
 from tfhydro.optim.newton import Newton
 from tfhydro.optim.optimizers import Adam, NaturalGradient, Proposal
+from tfhydro.optim.peers import Peers
 from tfhydro.optim.solvers import Solver
+
+Exchange = Peers
+"""The name that `Peers` was released under."""
 
 __all__ = [
     "Adam",
@@ -14,6 +17,7 @@ __all__ = [
     "Flat",
     "NaturalGradient",
     "Newton",
+    "Peers",
     "Proposal",
     "Solver",
     "hessian_blocks",

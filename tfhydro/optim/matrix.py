@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from tfhydro.errors import InputError
 from tfhydro.optim.direct import precision
-from tfhydro.optim.exchange import Exchange
 from tfhydro.optim.flat import Flat
+from tfhydro.optim.peers import Peers
 
 SLICE = 2048
-"""Parameters that are centred and exchanged at a time."""
+"""Parameters that are centred and gathered at a time."""
 PANEL = 256
 """Rows of a Gram matrix that one matrix product computes; twice as many if it is large."""
 PROBES = 32
@@ -52,18 +52,18 @@ class ScoreMatrix:
     Subclasses supply the two products with the raw scores.
     """
 
-    def __init__(self, like: tf.Tensor, size: int, center: bool, exchange: Exchange) -> None:
+    def __init__(self, like: tf.Tensor, size: int, center: bool, peers: Peers) -> None:
         """`like` has the scores' type and their leading axes, [local samples, C, ...]."""
-        self.size, self.center, self.exchange = size, center, exchange
+        self.size, self.center, self.peers = size, center, peers
         self.dtype, self.channels = like.dtype, like.shape[1]
         self.eps = precision(like.dtype)
         self._local_rows = tf.shape(like)[0] * self.channels
-        self.rows = self._local_rows * exchange.size
-        self.samples = tf.cast(tf.shape(like)[0] * exchange.size, tf.float64)
+        self.rows = self._local_rows * peers.size
+        self.samples = tf.cast(tf.shape(like)[0] * peers.size, tf.float64)
 
     def whole(self, local: tf.Tensor) -> tf.Tensor:
         """Raw values for this replica's rows → (centred) values / √B for all rows, [N]."""
-        return self._normalise(self.exchange.gather(tf.cast(tf.reshape(local, [-1]), tf.float64)))
+        return self._normalise(self.peers.gather(tf.cast(tf.reshape(local, [-1]), tf.float64)))
 
     def times(self, vector: tf.Tensor) -> tf.Tensor:
         """O v: [P] → [N]."""
@@ -71,9 +71,9 @@ class ScoreMatrix:
 
     def transpose_times(self, vector: tf.Tensor) -> tf.Tensor:
         """Oᵀ y: [N] → [P]. Centring y does the work of centring the scores."""
-        start = self.exchange.index * self._local_rows
+        start = self.peers.index * self._local_rows
         local = tf.cast(self._normalise(vector)[start : start + self._local_rows], self.dtype)
-        return self.exchange.sum(tf.cast(self._raw_transpose_times(local), tf.float64))
+        return self.peers.sum(tf.cast(self._raw_transpose_times(local), tf.float64))
 
     def diagonal(self) -> tf.Tensor:
         """The diagonal of OᵀO, [P]."""
@@ -95,14 +95,14 @@ class ScoreMatrix:
 class StoredScores(ScoreMatrix):
     """O from raw scores [local samples, C, P]."""
 
-    def __init__(self, raw: tf.Tensor, center: bool, exchange: Exchange) -> None:
-        super().__init__(raw, raw.shape[2], center, exchange)
+    def __init__(self, raw: tf.Tensor, center: bool, peers: Peers) -> None:
+        super().__init__(raw, raw.shape[2], center, peers)
         self._raw = raw
         self._stacked = tf.reshape(raw, [-1, self.size])
 
     def columns(self, start: int, stop: int) -> "StoredScores":
         """The scores of a range of parameters."""
-        return StoredScores(self._raw[:, :, start:stop], self.center, self.exchange)
+        return StoredScores(self._raw[:, :, start:stop], self.center, self.peers)
 
     def gram(self, device: str | None = None) -> tf.Tensor:
         """O Oᵀ, [N, N] float64, multiplied on `device`.
@@ -110,14 +110,14 @@ class StoredScores(ScoreMatrix):
         Slices of parameters are gathered one after another, so no device holds all of O.
         """
         count = self._raw.shape[0]
-        rows = count and count * self.channels * self.exchange.size
-        width = min(SLICE, -(-self.size // self.exchange.size))
+        rows = count and count * self.channels * self.peers.size
+        width = min(SLICE, -(-self.size // self.peers.size))
         panels: list[tf.Tensor] = []
         for start in range(0, self.size, width):
             columns = min(width, self.size - start)
             with tf.control_dependencies(panels):
                 piece = tf.slice(self._stacked, [0, start], [-1, columns])
-            piece = tf.ensure_shape(self.exchange.gather(piece), [rows, columns])
+            piece = tf.ensure_shape(self.peers.gather(piece), [rows, columns])
             with placed(device):
                 if self.center:  # bias_add is several times faster than broadcasting on a CPU
                     piece = tf.reshape(piece, [-1, self.channels * columns])
@@ -132,22 +132,22 @@ class StoredScores(ScoreMatrix):
         centred = self._centred()
         with placed(device):
             local = tf.matmul(centred, centred, transpose_a=True)
-        total = self.exchange.sum(local)
+        total = self.peers.sum(local)
         with placed(device):
             return tf.cast(total, tf.float64) / self.samples
 
     def diagonal(self) -> tf.Tensor:
         local = tf.cast(tf.reduce_sum(tf.square(self._centred()), 0), tf.float64)
-        return self.exchange.sum(local) / self.samples
+        return self.peers.sum(local) / self.samples
 
     def is_tall(self) -> bool:
         """Whether O is known to have more rows than columns."""
-        return bool((self._raw.shape[0] or 0) * self.channels * self.exchange.size > self.size)
+        return bool((self._raw.shape[0] or 0) * self.channels * self.peers.size > self.size)
 
     def _centred(self) -> tf.Tensor:
         if not self.center:
             return self._stacked
-        mean = self.exchange.sum(tf.reduce_mean(self._raw, 0)) / self.exchange.size
+        mean = self.peers.sum(tf.reduce_mean(self._raw, 0)) / self.peers.size
         return tf.reshape(self._raw - mean, [-1, self.size])
 
     def _raw_times(self, vector: tf.Tensor) -> tf.Tensor:
@@ -164,7 +164,7 @@ class ImplicitScores(ScoreMatrix):
     """
 
     def __init__(
-        self, outputs: Callable[[], tf.Tensor], flat: Flat, center: bool, exchange: Exchange
+        self, outputs: Callable[[], tf.Tensor], flat: Flat, center: bool, peers: Peers
     ) -> None:
         self._flat = flat
         with tf.GradientTape(persistent=True, watch_accessed_variables=False) as self._forward:
@@ -175,7 +175,7 @@ class ImplicitScores(ScoreMatrix):
             raise InputError(f"the outputs must have shape [B] or [B, C], got {values.shape}")
         self.shape = values.shape
         like = values[:, None] if values.shape.rank == 1 else values
-        super().__init__(like, flat.size, center, exchange)
+        super().__init__(like, flat.size, center, peers)
         self.eps = max(self.eps, *(precision(v.dtype) for v in flat.variables))
         self._cotangent = tf.zeros_like(self._values)
         with tf.GradientTape(persistent=True, watch_accessed_variables=False) as self._backward:

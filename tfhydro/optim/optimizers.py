@@ -8,12 +8,12 @@ import tensorflow as tf
 
 from tfhydro.errors import InputError
 from tfhydro.optim import solvers
-from tfhydro.optim.exchange import Alone, Exchange
 from tfhydro.optim.flat import Flat, as_float64, as_real
 from tfhydro.optim.jacobian import closure_jacobian
 from tfhydro.optim.krylov import dot
 from tfhydro.optim.limits import check_memory
 from tfhydro.optim.matrix import ImplicitScores, ScoreMatrix, StoredScores
+from tfhydro.optim.peers import Alone, Peers
 from tfhydro.optim.solvers import Solution, Solver, System
 
 Rate = float | Callable[[tf.Tensor], Any]
@@ -56,7 +56,13 @@ class Optimizer:
         self.state = {"step": tf.Variable(0, dtype=tf.int64, trainable=False, name="step")}
 
     def propose(
-        self, scores: Any, residuals: Any, *, exchange: Exchange | None = None, scale: Any = 1.0
+        self,
+        scores: Any,
+        residuals: Any,
+        *,
+        peers: Peers | None = None,
+        scale: Any = 1.0,
+        exchange: Peers | None = None,
     ) -> Proposal:
         """Compute an update, and write no variable.
 
@@ -64,11 +70,12 @@ class Optimizer:
             scores: raw per-sample scores, [B, P] or [B, C, P] for C channels; or a closure that
                 returns the per-sample outputs, [B] or [B, C], whose derivatives they are.
             residuals: raw, [B] or [B, C].
-            exchange: the link to other replicas, each of which passes its own samples.
+            peers: the link to other replicas, each of which passes its own samples.
             scale: a factor on the final step.
+            exchange: the name that `peers` was released under.
         """
         residuals = as_float64(residuals)
-        matrix = self._matrix(scores, residuals.shape, exchange or Alone())
+        matrix = self._matrix(scores, residuals.shape, peers or exchange or Alone())
         residuals = matrix.whole(residuals)
         step = self.state["step"].read_value()
         lr = as_float64(self.lr(as_float64(step)) if callable(self.lr) else self.lr)
@@ -112,12 +119,12 @@ class Optimizer:
         zeros = tf.zeros([self.flat.size] * rank, tf.float64)
         self.state[name] = tf.Variable(zeros, trainable=False, name=name)
 
-    def _matrix(self, scores: Any, shape: tf.TensorShape, exchange: Exchange) -> ScoreMatrix:
+    def _matrix(self, scores: Any, shape: tf.TensorShape, peers: Peers) -> ScoreMatrix:
         if shape.rank not in (1, 2) or 0 in shape.as_list():
             raise InputError(f"residuals must have shape [B] or [B, C], not empty; got {shape}")
         if callable(scores):
-            if self._matrix_free and exchange.size == 1:
-                implicit = ImplicitScores(scores, self.flat, self.center, exchange)
+            if self._matrix_free and peers.size == 1:
+                implicit = ImplicitScores(scores, self.flat, self.center, peers)
                 if not implicit.shape.is_compatible_with(shape):
                     raise InputError(f"outputs have shape {implicit.shape} but residuals {shape}")
                 return implicit
@@ -133,7 +140,7 @@ class Optimizer:
             )
         scores = tf.ensure_shape(scores, expected)
         raw = tf.expand_dims(scores, 1) if shape.rank == 1 else scores
-        return StoredScores(raw, self.center, exchange)
+        return StoredScores(raw, self.center, peers)
 
 
 class NaturalGradient(Optimizer):
@@ -209,7 +216,7 @@ class NaturalGradient(Optimizer):
             solution = solvers.solve_dense(system, fisher)
         elif solver.name == "block":
             solution = solvers.solve_blocks(system, self._blocks, solver.devices)
-        elif solver.iterative and matrix.exchange.size == 1:
+        elif solver.iterative and matrix.peers.size == 1:
             solution = solvers.solve_by_products(system, solver, guess)
         else:
             solution = solvers.solve_in_sample_space(system, solver, guess)

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfhydro.numerics.eigen import eigh
 from tfhydro.numerics.kernels import compiled
-from tfhydro.numerics.linalg import eigh, invert
+from tfhydro.numerics.linalg import invert
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.grid import Grid
 from tfhydro.orbitals.integrals import OneBody, one_body

@@ -15,7 +15,7 @@ from tfhydro.devices.runtime import configure, prepare_gpus
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike
 from tfhydro.models.network import Network
-from tfhydro.optim import Exchange
+from tfhydro.optim import Peers
 from tfhydro.runs import parts, weights
 from tfhydro.runs.memory import check_fit, choose_chunks, within_memory
 from tfhydro.variational import evaluation
@@ -116,12 +116,12 @@ class Model(tf.Module):
 
     def _retrace(self) -> None:
         def measure(counters: tf.Tensor, chains: Chains, first: tf.Tensor) -> tuple:
-            def replica(exchange: Exchange) -> tuple:
+            def replica(peers: Peers) -> tuple:
                 batch = own_share(
                     lambda keys, own: self.pipeline(flats, keys, own, self.trained_blocks),
                     counters,
                     chains,
-                    exchange,
+                    peers,
                     first=first,
                 )
                 return batch.record, batch.witnesses

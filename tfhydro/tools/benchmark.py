@@ -13,7 +13,7 @@ import tensorflow as tf
 from tfhydro.config.config import Config
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike
-from tfhydro.optim.exchange import Alone
+from tfhydro.optim.peers import Alone
 from tfhydro.runs.model import Model
 from tfhydro.runs.recovery import Engine
 from tfhydro.variational.chains import Chains

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfhydro.optim import Exchange
+from tfhydro.optim import Peers
 from tfhydro.variational.chains import Chains
 from tfhydro.variational.pipeline import Batch, Keys, make_keys
 from tfhydro.variational.records import Record
@@ -14,7 +14,7 @@ def own_share(
     compute: Callable[[Keys, Chains], Batch],
     counters: tf.Tensor,
     chains: Chains,
-    exchange: Exchange,
+    peers: Peers,
     parts: int = 1,
     group: int = 1,
     first: tf.Tensor | int = 0,
@@ -24,11 +24,11 @@ def own_share(
     The record is that of the whole batch.
     """
     walkers = chains.nuclei.shape[0]
-    size, draws = walkers // (exchange.size * parts), chains.electrons.shape[0] // walkers
+    size, draws = walkers // (peers.size * parts), chains.electrons.shape[0] // walkers
     batches: list[Batch] = []
     for part in range(parts):
         with tf.control_dependencies([batch.record.values for batch in batches[-1:]]):
-            start = tf.identity((exchange.index * parts + part) * size)
+            start = tf.identity((peers.index * parts + part) * size)
         indices = start + tf.range(size)
         own = Chains(
             tf.gather(chains.nuclei, indices),
@@ -37,12 +37,12 @@ def own_share(
         )
         batches.append(compute(make_keys(counters, first + indices, group), own))
     batch = tf.nest.map_structure(lambda *x: tf.concat(x, 0), *batches) if parts > 1 else batches[0]
-    return batch._replace(record=_gathered(batch.record, exchange), witnesses=batches[0].witnesses)
+    return batch._replace(record=_gathered(batch.record, peers), witnesses=batches[0].witnesses)
 
 
-def local_rows(whole: tf.Tensor, exchange: Exchange) -> tf.Tensor:
+def local_rows(whole: tf.Tensor, peers: Peers) -> tf.Tensor:
     """This replica's rows of a tensor over the whole batch."""
-    return tf.gather(tf.reshape(whole, [exchange.size, -1, *whole.shape[1:]]), exchange.index)
+    return tf.gather(tf.reshape(whole, [peers.size, -1, *whole.shape[1:]]), peers.index)
 
 
 def to_numpy(record: Record) -> Record:
@@ -50,12 +50,12 @@ def to_numpy(record: Record) -> Record:
     return Record(*(field.numpy() for field in record))
 
 
-def _gathered(record: Record, exchange: Exchange) -> Record:
-    if exchange.size == 1:
+def _gathered(record: Record, peers: Peers) -> Record:
+    if peers.size == 1:
         return record
     widths = [field.shape[1:].num_elements() for field in record]
     rows = [tf.reshape(x, [x.shape[0], width]) for x, width in zip(record, widths, strict=True)]
-    parts = tf.split(exchange.gather(tf.concat(rows, axis=1)), widths, axis=1)
+    parts = tf.split(peers.gather(tf.concat(rows, axis=1)), widths, axis=1)
     return Record(
         *(
             tf.reshape(x, [x.shape[0], *like.shape[1:]])

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfhydro.optim import Exchange
+from tfhydro.optim import Peers
 from tfhydro.runs.model import Model
 from tfhydro.runs.optimizers import loss_unit, optimizer, preconditioner
 from tfhydro.units import KB
@@ -47,17 +47,17 @@ class Step:
         """
         layout, flats = self.model.layout, self.model.flats()
 
-        def replica(exchange: Exchange) -> tuple:
+        def replica(peers: Peers) -> tuple:
             batch = own_share(
                 lambda keys, own: self._compute(flats, keys, own, self.optimizers),
                 counters,
                 chains,
-                exchange,
+                peers,
                 self.config.acc_steps,
                 self.group,
             )
             with layout.on("fisher"), tf.name_scope("stage_update"):
-                proposals = self.propose(batch, exchange, scale)
+                proposals = self.propose(batch, peers, scale)
             norms = [proposal.diagnostics["norm"] for proposal in proposals.values()]
             return (
                 batch.record,
@@ -77,7 +77,7 @@ class Step:
         diagnostics = {block: proposal.diagnostics for block, proposal in proposals.items()}
         return record, diagnostics, [witnesses for *_, witnesses in results]
 
-    def propose(self, batch: Batch, exchange: Exchange, scale: tf.Tensor) -> dict:
+    def propose(self, batch: Batch, peers: Peers, scale: tf.Tensor) -> dict:
         """Each block's update. All three follow ΔF, the centred and clipped local free energy."""
         kT = KB * self.config.T
         free = tf.linalg.matvec(batch.record.values, tf.constant([1, 1, 1, 1, kT, kT], tf.float64))
@@ -88,15 +88,15 @@ class Step:
             "wavefunction": 2 * change[:, None],
         }
         if batch.imaginary.shape[1]:
-            imaginary = self._deviations(exchange.gather(batch.imaginary)[:, 0])
+            imaginary = self._deviations(peers.gather(batch.imaginary)[:, 0])
             residuals["wavefunction"] = 2 * tf.stack([change, imaginary], axis=1)
         proposals = {}
         for block, each in self.optimizers.items():
             precondition = self._preconditioners[block]
             proposal = each.propose(
                 precondition(batch.scores[block]),
-                local_rows(residuals[block], exchange) * loss_unit(self.config),
-                exchange=exchange,
+                local_rows(residuals[block], peers) * loss_unit(self.config),
+                peers=peers,
                 scale=scale,
             )
             proposals[block] = proposal._replace(change=precondition(proposal.change))

@@ -5,7 +5,7 @@ from typing import Protocol
 import tensorflow as tf
 
 
-class Exchange(Protocol):
+class Peers(Protocol):
     """One replica's link to the others. Every replica holds the same number of samples."""
 
     @property
@@ -24,7 +24,7 @@ class Exchange(Protocol):
 
 
 class Alone:
-    """The exchange of a single replica."""
+    """The peers of a replica that has none."""
 
     size = 1
     index = 0
