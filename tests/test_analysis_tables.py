@@ -82,7 +82,7 @@ def test_errors_take_their_columns_units(tmp_path, names):
         ("rs,T,E (Ha),dE,P,dP,cov_EP\n2,1e4,-0.5,0.1,50,1,5", "cov_EP"),
         ("rs,T,E (Ha)\n2,1e4,-0.5", "no column for P"),
         ("rs,T,E (Ha),P\n", "no rows"),
-        pytest.param("x" * 9_000_000, "limit of 8 MB", id="large"),
+        pytest.param("x" * 9_000_000, "limit of 8 MiB", id="large"),
     ],
 )
 def test_unclear_tables_are_refused_by_name(tmp_path, text, message):

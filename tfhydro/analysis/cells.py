@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from tfhydro.analysis.files import read_text
 from tfhydro.analysis.headings import Heading, parse_heading
 from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.formats.files import read_text
 
 __all__: list[str] = []
 
@@ -84,7 +84,7 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[Heading]]
 
 def read_sheet(path: Path) -> Sheet:
     """Skips titles, comments, empty rows, rules and repeats of the header."""
-    lines = read_text(path, max_megabytes=MAX_MEGABYTES).split("\n")
+    lines = read_text(path, MAX_MEGABYTES * 2**20).split("\n")
     try:
         start, delimiter, headings = _find_header(lines, path)
         body = ["" if _is_comment(line) else line for line in lines[start + 1 :]]

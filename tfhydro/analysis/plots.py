@@ -1,6 +1,7 @@
 """Figures for a paper. They use no pyplot, so they need no display and change no global state."""
 
 import csv
+import io
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -14,13 +15,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from tfhydro.analysis.files import PathLike, replacing
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.shock import Hugoniot, hugoniot
 from tfhydro.analysis.sources import REFERENCE_DATA
 from tfhydro.analysis.structure import PAIRS, available_pairs, pair_correlation, structure_factor
 from tfhydro.analysis.table import ENERGY_UNITS, EosTable, Row
 from tfhydro.errors import InputError
+from tfhydro.formats.files import PathLike, write_output
 from tfhydro.units import RYDBERGS
 
 __all__ = ["hugoniot_figure", "isotherm_figure", "save", "structure_figure", "training_figure"]
@@ -90,8 +91,10 @@ def check_figure_path(path: PathLike) -> Path:
 
 def save(figure: Figure, path: PathLike) -> None:
     """Writes the format that the name ends in, at 300 dots per inch."""
-    with _style(), replacing(check_figure_path(path)) as temporary:
-        figure.savefig(temporary, dpi=300)
+    image = io.BytesIO()
+    with _style():
+        figure.savefig(image, format=check_figure_path(path).suffix[1:].lower(), dpi=300)
+    write_output(path, image.getvalue())
 
 
 def training_figure(logs: Mapping[str, Mapping[str, np.ndarray]], unit: str = "Ha") -> Figure:

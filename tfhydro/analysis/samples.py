@@ -1,5 +1,6 @@
 """Snapshots of nuclei and electrons, and their files."""
 
+import io
 import zipfile
 import zlib
 from pathlib import Path
@@ -7,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfhydro.analysis.files import PathLike, replacing
+from tfhydro.analysis.results import Estimate
 from tfhydro.errors import InputError
+from tfhydro.formats.files import PathLike, write_output
 from tfhydro.units import ANGSTROM
 
 __all__ = ["Samples", "read_samples", "write_samples"]
 
 SAMPLE_SUFFIXES = (".npz", ".xyz", ".extxyz")
+_ATTRIBUTES = ("twist", "T", "isotope", "energies")
 
 
 class _Snapshots(NamedTuple):
@@ -33,19 +36,26 @@ class Samples(_Snapshots):
     """Snapshots in a periodic cube: the tuple (nuclei, occupations, electrons, L, chain).
 
     Positions are [count, n, 3] in bohr, with the n/2 up spins first. Snapshots read from XYZ have
-    no electrons, and those of the electron gas no nuclei: [count, 0, 3]. The attribute `twist`,
-    [count, 3] in 2π/L, is no part of the tuple. It is None where it is not known.
+    no electrons, and those of the electron gas no nuclei: [count, 0, 3].
+
+    Four attributes are no part of the tuple, and are None where they are not known: `twist`,
+    [count, 3] in 2π/L; `T` in K; `isotope`, "H" or "D"; and `energies`, which maps "free_energy"
+    and "energy" to an `Estimate` of arrays [count] in Ha per cell.
     """
 
     twist: np.ndarray | None = None
+    T: float | None = None
+    isotope: str | None = None
+    energies: dict[str, Estimate] | None = None
 
-    def __new__(cls, *fields: Any, twist: np.ndarray | None = None, **named: Any) -> "Samples":
+    def __new__(cls, *fields: Any, **named: Any) -> "Samples":
+        attributes = {name: named.pop(name, None) for name in _ATTRIBUTES}
         samples = super().__new__(cls, *fields, **named)
-        samples.twist = twist
+        vars(samples).update(attributes)
         return samples
 
     def _replace(self, **changes: Any) -> "Samples":
-        return Samples(**self._asdict() | {"twist": self.twist} | changes)
+        return Samples(**self._asdict() | vars(self) | changes)
 
 
 def check_samples_path(path: PathLike) -> Path:
@@ -59,24 +69,26 @@ def check_samples_path(path: PathLike) -> Path:
 def write_samples(samples: Samples, path: PathLike) -> None:
     """Saves everything as .npz in bohr, or the nuclei as extended XYZ (.xyz, .extxyz) in Å."""
     path = check_samples_path(path)
-    with replacing(path) as temporary:
-        if path.suffix.lower() == ".npz":
-            with temporary.open("wb") as file:
-                np.savez(file, **samples._asdict())
-            return
-        import ase.io
+    if path.suffix.lower() == ".npz":
+        archive = io.BytesIO()
+        np.savez(archive, **samples._asdict())
+        write_output(path, archive.getvalue())
+        return
+    import ase.io
 
-        frames = [
-            ase.Atoms(
-                numbers=[1] * len(nuclei),
-                positions=np.mod(nuclei, samples.L) * ANGSTROM,
-                cell=[samples.L * ANGSTROM] * 3,
-                pbc=True,
-                info={"chain": int(chain)},
-            )
-            for nuclei, chain in zip(samples.nuclei, samples.chain, strict=True)
-        ]
-        ase.io.write(temporary, frames, format="extxyz")
+    frames = [
+        ase.Atoms(
+            numbers=[1] * len(nuclei),
+            positions=np.mod(nuclei, samples.L) * ANGSTROM,
+            cell=[samples.L * ANGSTROM] * 3,
+            pbc=True,
+            info={"chain": int(chain)},
+        )
+        for nuclei, chain in zip(samples.nuclei, samples.chain, strict=True)
+    ]
+    text = io.StringIO()
+    ase.io.write(text, frames, format="extxyz")
+    write_output(path, text.getvalue().encode())
 
 
 def read_samples(path: PathLike) -> Samples:

@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tfhydro.analysis.files import PathLike, read_text
 from tfhydro.analysis.reading import read_table
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.table import Row
 from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.formats.files import PathLike, read_text
 from tfhydro.units import NUCLEAR_MASS
 
 __all__: list[str] = []
@@ -38,7 +38,7 @@ def runs_in(folder: Path) -> list[Path]:
 
 
 def _read_result(path: Path, name: Path) -> Row:
-    text = read_text(path, max_megabytes=1)
+    text = read_text(path, 2**20)
     try:
         row = Row.from_result(Result.from_dict(json.loads(text)), source=str(name))
     except (ValueError, RecursionError) as error:

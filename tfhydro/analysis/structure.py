@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfhydro.analysis.files import PathLike
 from tfhydro.analysis.samples import Samples, read_samples
 from tfhydro.analysis.statistics import Estimate, estimate
 from tfhydro.errors import InputError
+from tfhydro.formats.files import PathLike
 
 __all__ = ["molecular_fraction", "pair_correlation", "structure_factor"]
 

@@ -1,10 +1,10 @@
 """An equation-of-state table in memory, and its CSV, JSON and printed forms."""
 
 import csv
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from rich.table import Table
 from rich.text import Text
 from scipy import constants
 
-from tfhydro.analysis.files import PathLike, replacing
 from tfhydro.analysis.results import QUANTITIES, Estimate, Result, plain, twist_text
 from tfhydro.analysis.thermodynamics import volume_per_atom
 from tfhydro.errors import InputError
+from tfhydro.formats.files import PathLike, write_output
 from tfhydro.units import ANGSTROM, EV, NUCLEAR_MASS, RYDBERGS
 
 __all__ = ["EosTable", "Row"]
@@ -154,5 +154,6 @@ def write_csv(path: PathLike, header: list[str], rows: list[list[Any]]) -> None:
             return f"'{value}"
         return f"{value:.12g}" if isinstance(value, float) else value
 
-    with replacing(Path(path)) as name, name.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(map(cell, row) for row in [header, *rows])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in [header, *rows])
+    write_output(path, text.getvalue().encode())

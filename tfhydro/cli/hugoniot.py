@@ -9,13 +9,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from tfhydro.analysis.files import refuse_overwriting
 from tfhydro.analysis.reading import LOWEST_ENERGY
 from tfhydro.analysis.results import Estimate
 from tfhydro.analysis.shock import DEUTERIUM_RHO0, Hugoniot, Point, hugoniot
 from tfhydro.analysis.table import ENERGY_UNITS, write_csv
 from tfhydro.cli.eos import add_source_arguments
 from tfhydro.errors import InputError
+from tfhydro.formats.files import refuse_overwriting
 
 HELP = "solve the shock Hugoniot on each isotherm of runs or a table"
 

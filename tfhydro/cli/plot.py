@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from tfhydro.analysis import eos, hugoniot, read_log, read_samples
-from tfhydro.analysis.files import refuse_overwriting
 from tfhydro.analysis.finite_size import corrected
 from tfhydro.analysis.samples import SAMPLE_SUFFIXES
 from tfhydro.analysis.shock import Hugoniot
@@ -17,6 +16,7 @@ from tfhydro.analysis.table import ENERGY_UNITS, EosTable, Row
 from tfhydro.cli.eos import add_source_arguments
 from tfhydro.cli.hugoniot import add_start_arguments, no_points
 from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.formats.files import refuse_overwriting
 
 HELP = "draw training curves, g(r), isotherms or the Hugoniot"
 

@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.table import Table
 
 from tfhydro.analysis import structure
-from tfhydro.analysis.files import refuse_overwriting
 from tfhydro.analysis.results import Estimate, plain
 from tfhydro.analysis.samples import read_samples
 from tfhydro.analysis.table import write_csv
+from tfhydro.formats.files import refuse_overwriting
 
 HELP = "pair correlations, structure factors and the molecular fraction of saved samples"
 

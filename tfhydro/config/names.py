@@ -8,8 +8,9 @@ from typing import Any
 
 from tfhydro.config.config import FIELDS
 from tfhydro.config.options import flag, is_none, parse_option, suggestion
+from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError
-from tfhydro.formats.files import PathLike, read_yaml
+from tfhydro.formats.files import PathLike
 from tfhydro.formats.version import check_version
 
 log = logging.getLogger("tfhydro")

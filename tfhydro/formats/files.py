@@ -1,15 +1,12 @@
 """Reading users' text files, and writing files so that a kill never leaves half of one."""
 
+import io
 import os
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from tfhydro.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
-MAX_YAML_BYTES = 2**18
 PARTIAL = ".partial"
 
 
@@ -26,40 +23,11 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
 
 
 def read_text(path: PathLike, limit: int) -> str:
+    """UTF-8 text, with every kind of line ending as "\\n"."""
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit)), "utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-
-
-def read_yaml(path: PathLike) -> dict[str, Any]:
-    """A YAML file's top-level mapping. A key that is given twice is an error."""
-    text = read_text(path, MAX_YAML_BYTES)
-    try:
-        _check_node(yaml.compose(text, yaml.SafeLoader), path, [0])
-        content = yaml.safe_load(text)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} must hold 'option: value' lines")
-    return {str(key): value for key, value in content.items()}
-
-
-def _check_node(node: yaml.Node | None, path: PathLike, visited: list[int]) -> None:
-    visited[0] += 1
-    if visited[0] > 20000:  # Aliases let a short file expand without bound.
-        raise InputError(f"{path} is past the limit of 20000 values")
-    if isinstance(node, yaml.MappingNode):
-        seen = set()
-        for key, child in node.value:
-            _check_node(key, path, visited)
-            if (name := str(key.value)) in seen:
-                raise InputError(f"{path}, line {key.start_mark.line + 1}: {name} is given twice")
-            seen.add(name)
-            _check_node(child, path, visited)
-    elif isinstance(node, yaml.SequenceNode):
-        for child in node.value:
-            _check_node(child, path, visited)
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:
@@ -85,6 +53,12 @@ def check_output(path: PathLike) -> None:
     make_folder(target.parent)
 
 
+def write_output(path: PathLike, data: bytes) -> None:
+    """Write a file whose name a user chose, making its folder if need be."""
+    check_output(path)
+    write_atomically(path, data)
+
+
 def make_folder(path: Path) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -92,3 +66,13 @@ def make_folder(path: Path) -> None:
         raise InputError(f"cannot use {path} as a folder: {error.strerror}") from None
     if not os.access(path, os.W_OK):
         raise InputError(f"cannot write in {path}: permission denied")
+
+
+def refuse_overwriting(out: Path, inputs: list[Path]) -> None:
+    """Raises if `out` is one of the inputs, or a file that a run keeps."""
+    if not out.is_file():
+        return
+    if any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} is also an input: choose another name")
+    if out.name in ("config.yaml", "data.txt", "result.json", "weights.pkl"):
+        raise InputError(f"--out {out} belongs to a run: choose another name")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-from tfhydro.analysis.files import PathLike, read_text
 from tfhydro.errors import InputError
+from tfhydro.formats.files import PathLike, read_text
 from tfhydro.units import KB, RYDBERGS
 
 __all__ = ["LOG_COLUMNS", "read_log"]
@@ -41,7 +41,7 @@ def read_log(run: PathLike) -> dict[str, np.ndarray]:
 
 
 def _columns(path: Path) -> dict[str, np.ndarray]:
-    text = read_text(path, max_megabytes=512)
+    text = read_text(path, 2**29)
     lines = [(i, line.split()) for i, line in enumerate(text.split("\n"), 1) if line.strip()]
     names = " ".join(lines[0][1]).lstrip("#").split() if lines else []
     if "epoch" not in names:
@@ -80,7 +80,7 @@ def _config(folder: Path) -> dict[str, Any]:
         return {}
     try:
         # Every value is read as text, so that tags the JAX program's tools write do no harm.
-        config = yaml.load(read_text(path, max_megabytes=1), Loader=yaml.BaseLoader)
+        config = yaml.load(read_text(path, 2**20), Loader=yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(config, dict):

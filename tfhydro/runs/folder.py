@@ -16,8 +16,9 @@ import yaml
 
 from tfhydro import __version__
 from tfhydro.config.config import Config
+from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError
-from tfhydro.formats.files import PARTIAL, PathLike, make_folder, read_yaml, write_atomically
+from tfhydro.formats.files import PARTIAL, PathLike, make_folder, write_atomically
 from tfhydro.formats.logs import LOG_COLUMNS
 from tfhydro.formats.version import FORMAT_VERSION, check_version
 from tfhydro.runs.journal import Journal, append_line

@@ -10,8 +10,9 @@ import numpy as np
 
 from tfhydro.config.config import Config
 from tfhydro.config.names import read_options
+from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError, TfhydroWarning
-from tfhydro.formats.files import read_bytes, read_yaml
+from tfhydro.formats.files import read_bytes
 from tfhydro.storage import haiku, pickles
 from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Arrays, Stored, finite_array, portable
 from tfhydro.units import RYDBERGS
