@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfhydro import Config, InputError, TfhydroWarning
-from tfhydro.config.config import FIELDS
+from tfhydro.config.fields import FIELDS
+from tfhydro.runs.start import find_start
+from tfhydro.storage.stored import Stored, encode
 
 CELL = 'Lattice="2 0 0 0 2 0 0 0 2"'
 XYZ = f"2\n{CELL}\nH 0 0 0\nH 1 0.5 -0.5\n"
@@ -141,3 +143,30 @@ def test_frames_and_contradictions(tmp_path):
 def test_every_option_is_documented():
     page = (Path(__file__).parents[1] / "docs/options.md").read_text(encoding="utf-8")
     assert [name for name in FIELDS if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"gated": False}, {"ansatz": "classic"}, {"batch": 4}, {"walker": 8}, {"n": 14, "Nf": 5}],
+)
+def test_equal_configs_behave_alike(options):
+    config = Config(**options)
+    copy = Config(**config.to_dict())
+    assert copy == config and vars(copy) == vars(config) and config.replace() == config
+    for change in ({"batch": 2}, {"ansatz": "cusp"}, {"weights": "shipped"}):
+        assert copy.replace(**change) == config.replace(**change)
+
+
+def test_start_weights_lend_only_what_was_left_open(tmp_path):
+    blocks = {"flow": {"step0/w": np.ones(1)}, "wavefunction": {"w": np.ones(1)}}
+    stored = Stored(Config(gated=True, flow_gated=True, exchange=0.75), blocks)
+    (tmp_path / "w.pkl").write_bytes(encode(stored))
+
+    def start(config):
+        return find_start(config.replace(weights=tmp_path / "w.pkl"), None, "append").config
+
+    lent = start(Config(**Config().to_dict()))
+    assert (lent.gated, lent.flow_gated, lent.exchange) == (True, True, 0.75)
+    kept = start(Config(**Config(flow_gated=False, exchange=1).to_dict()))
+    assert (kept.gated, kept.flow_gated, kept.exchange) == (True, False, 1)
+    assert start(Config(**Config().to_dict() | {"exchange": 0.5})).exchange == 0.5

@@ -5,15 +5,11 @@ import logging
 import statistics
 import time
 from collections import deque
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from tfhydro.runs.callbacks import Callback, Metrics
-
-if TYPE_CHECKING:
-    from tfhydro.runs.trainer import Trainer
+from tfhydro.runs.callbacks import Callback, Metrics, Run
 
 log = logging.getLogger("tfhydro")
 
@@ -28,7 +24,7 @@ class ProgressBar(Callback):
         self._values: deque[float] = deque(maxlen=10)
         self._times: deque[float] = deque(maxlen=20)
 
-    def start(self, trainer: "Trainer", until: int) -> None:
+    def start(self, trainer: Run, until: int) -> None:
         self._until, self._phase, self._next_line = until, "", 0.0
         self._deadline = time.monotonic() + 60 * (trainer.model.config.max_minutes or float("inf"))
         self._chief = trainer.model.layout.is_chief
@@ -47,7 +43,7 @@ class ProgressBar(Callback):
     def pretrained(self, step: int, total: int, metrics: Metrics) -> None:
         self._show("pretraining", step, total, "F_excess", metrics)
 
-    def __call__(self, step: int, metrics: Metrics, trainer: "Trainer") -> None:
+    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
         self._show("training", step, self._until, "F", metrics)
 
     def _show(self, phase: str, step: int, total: int, name: str, metrics: Metrics) -> None:

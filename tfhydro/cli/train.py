@@ -82,7 +82,7 @@ def _folder_for(options: dict[str, Any], parent: str | None) -> str:
     if source and os.path.isdir(source) and (Path(source) / "checkpoints").is_dir():
         return str(source)
     config = _config(options, None)
-    incidental = {*SESSION, *group("records"), "epoch", "samples"}
+    incidental = {*SESSION, *group("records"), "epoch", "samples", "inherit"}
     chosen = {
         name: value
         for name, value in config.to_dict().items()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfhydro.config.config import FIELDS
+from tfhydro.config.fields import FIELDS, without_inherited
 from tfhydro.config.options import flag, is_none, parse_option, suggestion
 from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError
@@ -15,7 +15,7 @@ from tfhydro.formats.version import check_version
 
 log = logging.getLogger("tfhydro")
 
-_NETWORKS = ("flow", "van", "wfn")
+_SUFFIXES = ("flow", "van", "wfn")
 _RATES = ("lr", "damping", "maxnorm", "decay")
 _MEAN_FIELDS = ("lcao", "pes")  # Training's, and pretraining's.
 _SOLVER = {
@@ -35,7 +35,7 @@ RENAMED = {
     "num": "n",
     "kpt": "twist_shift",
     "load": "restore_path",
-    **{f"load_pretrain.{x}": f"load_{x}" for x in _NETWORKS},
+    **{f"load_pretrain.{x}": f"load_{x}" for x in _SUFFIXES},
     **{
         f"{x}.{key}": name
         for x in _MEAN_FIELDS
@@ -53,12 +53,12 @@ RENAMED = {
     },
     **{f"van.{key}": key for key in ("nlayers", "modelsize", "nheads", "nhidden")},
     **{f"mc.{key}": f"mc_{key}" for key in ("therm", "steps_p", "steps_e", "width_p", "width_e")},
-    **{f"optimizer.{x}.{rate}": f"{rate}_{x}" for x in _NETWORKS for rate in _RATES},
+    **{f"optimizer.{x}.{rate}": f"{rate}_{x}" for x in _SUFFIXES for rate in _RATES},
 }
 """Their name for an option of ours."""
 SHARED = {
     f"optimizer.{x}.{key}": name
-    for x in _NETWORKS
+    for x in _SUFFIXES
     for key, name in {
         "clip_factor": "clip_factor",
         "sr.alpha": "alpha",
@@ -77,8 +77,8 @@ NO_EFFECT = {
         for key in f"{_SCF} {_SEARCH}".split()
     },
 }
-_TYPES = ("optimizer_flow", *(f"optimizer.{x}.type" for x in _NETWORKS))
-_REMAT = tuple(f"{x}.remat" for x in _NETWORKS)
+_TYPES = ("optimizer_flow", *(f"optimizer.{x}.type" for x in _SUFFIXES))
+_REMAT = tuple(f"{x}.remat" for x in _SUFFIXES)
 _SCF_KINDS = tuple(
     f"{x}.{key}"
     for x in _MEAN_FIELDS
@@ -97,7 +97,7 @@ def read_options(path: PathLike, *, folder: bool = False, quiet: bool = False) -
     if "format_version" in content:
         check_version(content.pop("format_version"), str(file))
     try:
-        options = translate(_flatten(content), quiet=quiet)
+        options = without_inherited(translate(_flatten(content), quiet=quiet))
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     if "protons" in options and "positions" not in options:

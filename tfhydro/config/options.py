@@ -15,7 +15,7 @@ from tfhydro.errors import InputError
 Parser = Callable[[Any], Any]
 """Turns text or a Python value into the stored value, or raises ValueError("must be ...")."""
 
-BLOCKS = ("flow", "occupations", "wavefunction")
+NETWORKS = ("flow", "occupations", "wavefunction")
 """The blocks that have weights."""
 MODES = ("append", "write", "fail")
 """What to do with output that exists: continue it, replace it, or refuse."""
@@ -135,11 +135,19 @@ def twist(value: Any) -> tuple[float, ...]:
     return tuple(_finite(part) for part in parts) * (3 // len(parts))
 
 
-def blocks(value: Any) -> tuple[str, ...]:
-    names = [word for item in items(value) for word in items(str(item))]
-    if not set(names) <= set(BLOCKS):
-        raise ValueError(f"must name blocks among {', '.join(BLOCKS)}")
-    return tuple(block for block in BLOCKS if block in names)
+def subset(*words: str, noun: str = "options") -> Parser:
+    """Any of these words, stored in this order."""
+
+    def parse(value: Any) -> tuple[str, ...]:
+        names = {word for item in items(value) for word in items(str(item))}
+        if not names <= set(words):
+            raise ValueError(f"must name {noun} among {', '.join(words)}")
+        return tuple(word for word in words if word in names)
+
+    return parse
+
+
+blocks = subset(*NETWORKS, noun="blocks")
 
 
 def device_list(value: Any) -> int | str:

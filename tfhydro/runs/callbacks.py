@@ -1,12 +1,9 @@
-"""Callbacks that validate a run and pass on its metrics.
-
-They are the trainer's collaborators, and so use some of its private methods.
-"""
+"""Callbacks that validate a run and pass on its metrics."""
 
 import inspect
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -15,14 +12,26 @@ from tfhydro.config.config import FIELDS
 from tfhydro.config.options import parse_option, whole
 from tfhydro.errors import InputError
 from tfhydro.formats.files import write_atomically
+from tfhydro.runs.folder import RunFolder
 from tfhydro.runs.journal import Journal, format_row
 from tfhydro.storage.checkpoints import read_checkpoint
-from tfhydro.storage.stored import encode
+from tfhydro.storage.stored import Stored, encode
 
 if TYPE_CHECKING:
-    from tfhydro.runs.trainer import Trainer
+    from tfhydro.runs.model import Model
 
 Metrics = dict[str, float]
+
+
+class Run(Protocol):
+    """What a callback may use of its Trainer."""
+
+    model: "Model"
+    iteration: int
+    resumed: bool
+    folder: RunFolder | None
+
+    def snapshot(self, **progress: Any) -> Stored: ...
 
 
 def evaluation_seed(seed: int, step: int | None) -> int:
@@ -41,13 +50,13 @@ def interval(every: Any) -> int:
 class Callback:
     """A callback that also hears of a run's start, its pretraining and its end."""
 
-    def start(self, trainer: "Trainer", until: int) -> None:
+    def start(self, trainer: Run, until: int) -> None:
         """Before the first step of each run() call."""
 
     def pretrained(self, step: int, total: int, metrics: Metrics) -> None:
         """After each step of pretraining."""
 
-    def __call__(self, step: int, metrics: Metrics, trainer: "Trainer") -> bool | None:
+    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> bool | None:
         """After each joint step. True stops the run."""
         return None
 
@@ -71,10 +80,10 @@ class Validate(Callback):
         self._journal: Journal | None = None
         self._lowest = math.inf
 
-    def start(self, trainer: "Trainer", until: int) -> None:
+    def start(self, trainer: Run, until: int) -> None:
         validated = bool(self.history) and self.history[-1][0] == trainer.iteration
         self._journal = None
-        if folder := trainer._writer():
+        if folder := trainer.folder:
             self._journal = Journal(folder.path / "validation.txt", self._COLUMNS)
             self._journal.rewind(trainer.iteration)
             validated = bool(self._journal.rows())
@@ -88,17 +97,17 @@ class Validate(Callback):
                 self._journal.rewind(trainer.iteration - 1)
             self._validate(trainer)
 
-    def __call__(self, step: int, metrics: Metrics, trainer: "Trainer") -> None:
+    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
         if step % self.every == 0:
             metrics["validation_F"], metrics["validation_F_error"] = self._validate(trainer).F
 
-    def _validate(self, trainer: "Trainer") -> Result:
-        model, folder = trainer.model, trainer._writer()
+    def _validate(self, trainer: Run) -> Result:
+        model, folder = trainer.model, trainer.folder
         result = model.evaluate(self.samples, seed=evaluation_seed(model.config.seed, None))
         self.history.append((trainer.iteration, result))
         value = float(result.F.value)
         if model.layout.any(folder is not None and value < self._lowest):
-            snapshot = trainer._snapshot(validation_F=value)
+            snapshot = trainer.snapshot(validation_F=value)
             if folder:
                 write_atomically(folder.checkpoints.best, encode(snapshot))
             self._lowest = value
@@ -127,7 +136,7 @@ class Track(Callback):
         except ValueError:  # Some built-in functions have no signature.
             pass
 
-    def __call__(self, step: int, metrics: Metrics, trainer: "Trainer") -> None:
+    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
         if step % self.every == 0 and trainer.model.layout.is_chief:
             flat = {"step": step, **metrics}
             self.function(*((step, flat) if self._wants_step else (flat,)))

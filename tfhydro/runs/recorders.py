@@ -3,19 +3,16 @@
 import importlib.util
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfhydro.analysis.results import plain
 from tfhydro.config.config import Config
 from tfhydro.errors import InputError
 from tfhydro.formats.files import check_output, write_atomically
-from tfhydro.runs.callbacks import Callback, Metrics, Validate
+from tfhydro.runs.callbacks import Callback, Metrics, Run, Validate
 from tfhydro.runs.folder import RunFolder
 from tfhydro.runs.journal import append_line
 from tfhydro.runs.state_log import StateLog
-
-if TYPE_CHECKING:
-    from tfhydro.runs.trainer import Trainer
 
 
 def recorders(config: Config, folder: RunFolder | None) -> list[Callback]:
@@ -51,16 +48,16 @@ class JsonLines(Callback):
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.path} exists, and is not a file of tracked metrics") from None
 
-    def start(self, trainer: "Trainer", until: int) -> None:
+    def start(self, trainer: Run, until: int) -> None:
         if not trainer.model.layout.is_chief:
             return
         check_output(self.path)
         rows = self._rows()
-        while trainer._resumed and rows and rows[-1][0] > trainer.iteration:
+        while trainer.resumed and rows and rows[-1][0] > trainer.iteration:
             rows.pop()
         write_atomically(self.path, "".join(f"{line}\n" for _, line in rows).encode())
 
-    def __call__(self, step: int, metrics: Metrics, trainer: "Trainer") -> None:
+    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
         if trainer.model.layout.is_chief:
             row = {"step": step} | {name: plain(value) for name, value in metrics.items()}
             append_line(self.path, json.dumps(row))
@@ -75,7 +72,7 @@ class TensorBoard(Callback):
         self.folder = folder
         self._writer: Any = None
 
-    def start(self, trainer: "Trainer", until: int) -> None:
+    def start(self, trainer: Run, until: int) -> None:
         import tensorflow as tf
 
         if trainer.model.layout.is_chief:
@@ -83,7 +80,7 @@ class TensorBoard(Callback):
                 str(self.folder), filename_suffix=".tfhydro"
             )
 
-    def __call__(self, step: int, metrics: Metrics, trainer: "Trainer") -> None:
+    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
         import tensorflow as tf
 
         if self._writer is not None:

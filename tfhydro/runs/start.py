@@ -3,16 +3,17 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from tfhydro.config.config import Config, given_options, group
-from tfhydro.config.options import BLOCKS, MODES
+from tfhydro.config.config import Config, given_options
+from tfhydro.config.fields import defaults, group
+from tfhydro.config.options import MODES, NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.runs.folder import RunFolder
 from tfhydro.runs.weights import network_options, read_for, size
-from tfhydro.storage.sources import read_model
 from tfhydro.storage.stored import Stored
 
 _IDENTITY = [
-    name for name in group("system", "", "orbitals", "networks") if name not in ("protons", "Nf")
+    *(name for name in group("system", "orbitals", "networks") if name not in ("protons", "Nf")),
+    "positions",
 ]
 """Options that cannot change within one run."""
 _ORIGINS = {
@@ -57,7 +58,7 @@ def find_start(config: Config, folder: RunFolder | None, mode: str) -> Start:
                     "in another folder, or replace it with --mode write"
                 )
     if config.restore_path is not None:
-        checkpoint = read_model(config.restore_path, hints=given_options(config))
+        checkpoint = read_for(config, config.restore_path)
         return _continue(config, checkpoint, config.restore_path, resumed=False)
     origins = [
         Origin(source, read_for(config, source, blocks), blocks)
@@ -66,14 +67,14 @@ def find_start(config: Config, folder: RunFolder | None, mode: str) -> Start:
     ]
     sizes: dict[str, Any] = {}
     for origin in origins:
-        sizes |= network_options(origin.stored, origin.blocks or BLOCKS)
-    return Start(_with_defaults(config, sizes), origins)
+        sizes |= network_options(origin.stored, origin.blocks or NETWORKS)
+    return Start(_inheriting(config, sizes), origins)
 
 
 def _continue(config: Config, checkpoint: Stored, source: str, *, resumed: bool) -> Start:
     old = checkpoint.config
-    sizes = network_options(checkpoint, BLOCKS) | {"flow_steps": old.flow_steps}
-    config = _with_defaults(config, sizes)
+    sizes = network_options(checkpoint, NETWORKS) | {"flow_steps": old.flow_steps}
+    config = _inheriting(config, sizes)
     changes = [
         "the fixed nuclei" if name == "positions" else f"{name} {was} → {now}"
         for name in _IDENTITY
@@ -87,8 +88,11 @@ def _continue(config: Config, checkpoint: Stored, source: str, *, resumed: bool)
     return Start(config, [Origin(source, checkpoint, None)], checkpoint, resumed)
 
 
-def _with_defaults(config: Config, defaults: dict[str, Any]) -> Config:
+def _inheriting(config: Config, lent: dict[str, Any]) -> Config:
+    """`config` with the values that weights lend, wherever it leaves the choice open."""
     given = given_options(config)
     taken = {*given, *(("flow_Nf", "wfn_Nf") if "Nf" in given else ())}
-    changes = {k: v for k, v in defaults.items() if k not in taken and v != size(config, k)}
+    # Another ansatz brings other default orbitals, which the file's must outrank too.
+    usual = defaults(lent | given) | dict.fromkeys(("flow_Nf", "wfn_Nf"), config.Nf)
+    changes = {k: v for k, v in lent.items() if k not in taken and v != usual[k]}
     return Config(**given | changes) if changes else config

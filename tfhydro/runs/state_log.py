@@ -6,17 +6,13 @@ import tarfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tfhydro.config.options import MODES
 from tfhydro.errors import InputError, RunError
 from tfhydro.formats.files import PathLike, check_output, make_folder, read_bytes, write_atomically
-from tfhydro.runs.callbacks import Callback, Metrics, interval
+from tfhydro.runs.callbacks import Callback, Metrics, Run, interval
 from tfhydro.storage import pickles
 from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Stored, decode, encode
-
-if TYPE_CHECKING:
-    from tfhydro.runs.trainer import Trainer
 
 _NAME = re.compile(r"state_(\d+)\.pkl")
 
@@ -144,14 +140,14 @@ class StateLog(Callback):
         if self._kind(self.path).names and mode == "fail":
             raise InputError(f"{path} already holds a state log, and the mode is 'fail'")
 
-    def start(self, trainer: "Trainer", until: int) -> None:
+    def start(self, trainer: Run, until: int) -> None:
         if trainer.model.layout.is_chief:
             self._open(trainer, trainer.iteration)
 
-    def _open(self, trainer: "Trainer", step: int) -> _Folder | _Archive:
+    def _open(self, trainer: Run, step: int) -> _Folder | _Archive:
         store = self._kind(self.path)
         count = 0 if self._replace else len(store.names)
-        while count and trainer._resumed:
+        while count and trainer.resumed:
             last = _state(store, count - 1)
             if last.step <= step or last.progress.get("run") != _run_name(trainer):
                 break
@@ -160,7 +156,7 @@ class StateLog(Callback):
         self._store, self._replace = store, False
         return store
 
-    def __call__(self, step: int, metrics: Metrics, trainer: "Trainer") -> None:
+    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
         model = trainer.model
         if step % self.every or not model.layout.is_chief:
             return
@@ -170,7 +166,7 @@ class StateLog(Callback):
         store.add(f"state_{number:06d}.pkl", encode(state))
 
 
-def _run_name(trainer: "Trainer") -> str:
+def _run_name(trainer: Run) -> str:
     """Tells run folders apart, without putting their paths into files that are passed around."""
-    folder = trainer._folder
+    folder = trainer.folder
     return "" if folder is None else hashlib.sha256(bytes(folder.path.resolve())).hexdigest()[:16]

@@ -40,7 +40,13 @@ class Trainer:
 
     If `out` holds a run, mode "append" continues it, "write" replaces it and "fail" refuses.
     After each step every callback is called as callback(step, metrics, trainer), and stops the
-    run by returning True. `model` is the model, and `iteration` the number of joint steps done.
+    run by returning True.
+
+    Attributes:
+        model: the model.
+        iteration: the number of joint steps done.
+        resumed: whether the run goes on from a checkpoint in `out`.
+        folder: the run folder, on the host that writes it; otherwise None.
     """
 
     def __init__(
@@ -72,6 +78,7 @@ class Trainer:
         self.model = Model(start.config) if given is None else given
         for source, stored, blocks in start.origins:
             weights.assign_stored(self.model, stored, source, blocks)
+        self.folder = self._folder if self.model.layout.is_chief else None
         self._engine = Engine(self.model)
         self._rows: deque[str] = deque()
         self._restore(start)
@@ -80,7 +87,7 @@ class Trainer:
         config, checkpoint = self.model.config, start.checkpoint
         progress = checkpoint.progress if checkpoint else {}
         self.iteration = checkpoint.step if checkpoint else 0
-        self._resumed = start.resumed
+        self.resumed = start.resumed
         self._warm = bool(progress.get("warm", "flow" in weights.trained.get(self.model, ())))
         self._pretrained = int(progress.get("pretrained", 0))
         self._pretraining = progress.get("phase", "pretrain") == "pretrain" and not self.iteration
@@ -115,7 +122,7 @@ class Trainer:
         budget = Budget(parse_option(FIELDS["max_minutes"], max_minutes) or config.max_minutes)
         layout.any(False)  # Every host has read the folder before the chief writes it.
         with contextlib.ExitStack() as stack:
-            if folder := self._writer():
+            if folder := self.folder:
                 stack.enter_context(folder.locked())
             with deferred_signals() as signals:
                 self._open()
@@ -131,9 +138,6 @@ class Trainer:
                     raise stop(f"stopped by a signal after step {self.iteration}{saved}")
             return self._evaluate()
 
-    def _writer(self) -> RunFolder | None:
-        return self._folder if self.model.layout.is_chief else None
-
     def _hooks(self) -> list[Callback]:
         return [callback for callback in self._callbacks if isinstance(callback, Callback)]
 
@@ -142,7 +146,7 @@ class Trainer:
         config = self.model.config
         steps = self._engine.pretrain_steps(self._warm) if self._pretraining else 0
         self._pretraining = self._pretrained < steps
-        if folder := self._writer():
+        if folder := self.folder:
             if folder.version() != self._seen:
                 raise Locked(f"another run has written {folder.path} since this one read it")
             if self._replace and folder.options() is not None:
@@ -169,7 +173,7 @@ class Trainer:
         while self._pretraining and not layout.any(bool(signals)):
             metrics = self._engine.pretrain(self._pretrained + 1)
             self._pretrained += 1
-            if folder := self._writer():
+            if folder := self.folder:
                 journal = folder.pretraining
                 journal.append(format_row(self._pretrained, journal.columns, metrics))
             for hook in self._hooks():
@@ -193,7 +197,7 @@ class Trainer:
             if self.iteration == first:
                 observed = layout.observed().items()
                 log.info("computed on: " + ", ".join(f"{k} {device}" for k, device in observed))
-            if folder := self._writer():
+            if folder := self.folder:
                 folder.data.append(self._rows[-1])
             while len(self._rows) > _ROWS_IN_CHECKPOINT:
                 self._rows.popleft()
@@ -205,7 +209,7 @@ class Trainer:
                 log.info(f"max_minutes ends training after step {self.iteration} of {until}")
                 stop = True
 
-    def _snapshot(self, **progress: Any) -> Stored:
+    def snapshot(self, **progress: Any) -> Stored:
         """All that a continuation needs. Every host must call this together."""
         progress |= {
             "phase": "pretrain" if self._pretraining else "train",
@@ -219,8 +223,8 @@ class Trainer:
     def _save(self) -> None:
         began = time.monotonic()
         if self._folder is not None:
-            snapshot = self._snapshot()
-            if folder := self._writer():
+            snapshot = self.snapshot()
+            if folder := self.folder:
                 try:
                     folder.save(snapshot, self.model.config.keep)
                 finally:
@@ -243,7 +247,7 @@ class Trainer:
         log.info(f"evaluating step {self.iteration} on {samples} fresh samples")
         seed = evaluation_seed(self.model.config.seed, self.iteration)
         result = self.model.evaluate(samples, seed=seed)
-        if folder := self._writer():
+        if folder := self.folder:
             where = {"step": self.iteration, "pretrained": self._pretrained}
             write_json(folder.result_file, result.to_dict() | where)
         return result

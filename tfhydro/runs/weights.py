@@ -9,7 +9,7 @@ import numpy as np
 
 from tfhydro.config import options as kind
 from tfhydro.config.config import STARTS, Config, given_options
-from tfhydro.config.options import BLOCKS
+from tfhydro.config.options import NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, check_output, write_atomically
 from tfhydro.storage.sources import read_model, ungated_flow
@@ -90,7 +90,7 @@ def assign_stored(
     if blocks is None or "flow" in blocks:
         stored = _with_fitting_flow(stored, source, model.config, current["flow"])
     skipped = {}
-    for block in BLOCKS:
+    for block in NETWORKS:
         if blocks is not None and block not in blocks:
             skipped[block] = "not asked for"
         elif why := _obstacle(block, stored, model.config, current[block]):
@@ -99,7 +99,7 @@ def assign_stored(
             skipped[block] = why
         else:
             _check_shapes(block, stored, current[block], source)
-    loaded = [block for block in BLOCKS if block not in skipped]
+    loaded = [block for block in NETWORKS if block not in skipped]
     reasons = "; ".join(f"{block} ({why})" for block, why in skipped.items())
     if not loaded:
         raise InputError(f"nothing in {source} fits this model: {reasons}")

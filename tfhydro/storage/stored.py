@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfhydro.config.config import SESSION, STARTS, Config, group
-from tfhydro.config.options import BLOCKS
+from tfhydro.config.options import NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.formats.version import FORMAT_VERSION, check_version
 
@@ -63,8 +63,8 @@ def decode(content: Any, source: str) -> Stored:
         _mapping(content.get(key, {}), f"{source}: {key}")
         for key in ("config", "blocks", "state", "progress", "walkers")
     )
-    for block in blocks.keys() - BLOCKS:
-        raise InputError(f"{source} has the block {block!r}; ours are {', '.join(BLOCKS)}")
+    for block in blocks.keys() - NETWORKS:
+        raise InputError(f"{source} has the block {block!r}; ours are {', '.join(NETWORKS)}")
     weights = {block: _numbers(part, f"{source}: {block}") for block, part in blocks.items()}
     if not all(isinstance(array, np.ndarray) for array in state.values()):
         raise InputError(f"{source}: state must hold arrays")
