@@ -10,6 +10,7 @@ from tfhydro import analysis
 from tfhydro.analysis import plots
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.sources import REFERENCE_DATA
+from tfhydro.analysis.thermodynamics import log_row, summarise
 from tfhydro.cli import eos, hugoniot, plot, structure
 from tfhydro.errors import InputError
 
@@ -61,7 +62,27 @@ def test_structure(snapshots, tmp_path, capsys):
     assert (tmp_path / "g.csv").read_text().count("\ng,") == 25
 
 
-@pytest.mark.filterwarnings("ignore:.*does not bracket")
+@pytest.mark.parametrize("fixed", [False, True])
+def test_training_is_drawn_as_results_define_it(fixed, tmp_path, monkeypatch):
+    values = np.random.default_rng(0).normal([8, -4, -7, -3, -80, -6], 0.3, (2000, 6))
+    system = {"n": 14, "rs": 1.86, "T": 31250.0, "fixed_nuclei": fixed}
+    row = {"epoch": 1} | log_row(values, **system)
+    (tmp_path / "data.txt").write_text(f"{' '.join(row)}\n{' '.join(map(str, row.values()))}\n")
+    config = "format_version: 1\nn: 14\nrs: 1.86\nT: 31250.0\nisotope: H\n"
+    (tmp_path / "config.yaml").write_text(config)
+    result = summarise(
+        values, **system, isotope="H", twist=(0, 0, 0), samples=2000, failed_samples=0
+    )
+    drawn = []
+    monkeypatch.setattr(plots, "save", lambda figure, path: drawn.extend(figure.axes))
+    call(plot, tmp_path, "--out", tmp_path / "figure.svg")
+    for axes, (value, error) in zip(drawn, (result.F, result.E, result.P, result.S), strict=True):
+        assert axes.lines[0].get_ydata() == pytest.approx([value])
+        band = axes.collections[0].get_paths()[0].vertices[:, 1]
+        assert np.ptp(band) / 2 == pytest.approx(error, rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:.*(does not bracket|the log's own)")
 def test_each_kind_of_figure_is_drawn(snapshots, tmp_path):
     run = tmp_path / r"_run $\bad$"
     run.mkdir()

@@ -1,6 +1,7 @@
 """Logs, thermodynamics, structure, the Hugoniot and plots. Nothing here needs TensorFlow."""
 
 from tfhydro.analysis.equation_of_state import eos
+from tfhydro.analysis.history import read_history
 from tfhydro.analysis.samples import read_samples, write_samples
 from tfhydro.analysis.shock import hugoniot
 from tfhydro.analysis.structure import molecular_fraction, pair_correlation, structure_factor
@@ -11,6 +12,7 @@ __all__ = [
     "hugoniot",
     "molecular_fraction",
     "pair_correlation",
+    "read_history",
     "read_log",
     "read_samples",
     "structure_factor",

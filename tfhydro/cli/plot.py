@@ -6,8 +6,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from tfhydro.analysis import eos, hugoniot, read_log, read_samples
+from tfhydro.analysis import eos, hugoniot, read_samples
 from tfhydro.analysis.finite_size import corrected
+from tfhydro.analysis.history import read_history
 from tfhydro.analysis.samples import SAMPLE_SUFFIXES
 from tfhydro.analysis.shock import Hugoniot
 from tfhydro.analysis.sources import collect, is_run, runs_in, selected
@@ -52,7 +53,7 @@ def _names(paths: list[Path]) -> dict[str, Path]:
 def _logs(sources: list[Path]) -> dict[str, Any]:
     runs = [run for path in sources for run in (runs_in(path) if path.is_dir() else [path])]
     runs = [run for run in runs if not run.is_dir() or (run / "data.txt").exists()] or runs
-    logs = {name: read_log(run) for name, run in _names(runs).items()}
+    logs = {name: read_history(run) for name, run in _names(runs).items()}
     logs = {name: log for name, log in logs.items() if len(log["epoch"])}
     if not logs:
         raise InputError(f"{runs[0]} has logged no steps yet")

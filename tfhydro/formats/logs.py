@@ -29,7 +29,7 @@ def read_log(run: PathLike) -> dict[str, np.ndarray]:
     """
     path = Path(run) / "data.txt" if Path(run).is_dir() else Path(run)
     log = _columns(path)
-    config = _config(path.parent)
+    config = run_options(path.parent)
     if "format_version" not in config and ("sp" in log or "f" in log):
         n, T = _jax_system(config, path)
         offset = math.lgamma(n + 1) / n
@@ -74,7 +74,7 @@ def _is_whole(cell: str, above: str) -> bool:
     return len(cell.partition(".")[2]) >= len(above.partition(".")[2])
 
 
-def _config(folder: Path) -> dict[str, Any]:
+def run_options(folder: Path) -> dict[str, Any]:
     path = folder / "config.yaml"
     if not path.exists():
         return {}

@@ -1,0 +1,114 @@
+"""Figures of an equation of state, over the reference data."""
+
+import csv
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tfhydro.analysis.figures import MARKERS, colours, legend, log_axis, panels, style
+from tfhydro.analysis.shock import Hugoniot, hugoniot
+from tfhydro.analysis.sources import REFERENCE_DATA
+from tfhydro.analysis.table import ENERGY_UNITS, EosTable, Row
+from tfhydro.errors import InputError
+
+__all__: list[str] = []
+
+EXPERIMENT_RHO0 = 0.167
+"""g/cm³."""
+_EXPERIMENTS = {
+    "Knudson2004_Al_reanalyzed": ("Knudson 2004", "^"),
+    "Knudson2017": ("Knudson 2017", "v"),
+    "FernandezPanella2019": ("Fernandez-Pañella 2019", "x"),
+}
+
+
+def isotherm_figure(tables: Mapping[str, EosTable], unit: str = "Ha") -> Figure:
+    """P and E against rs, with a colour for each T and a marker for each labelled table."""
+    temperatures = sorted({row.state[0] for table in tables.values() for row in table})
+    shades = matplotlib.colormaps["plasma"](np.linspace(0, 0.85, len(temperatures)))
+    with style():
+        figure, (pressure, energy) = panels(1, 2, 3.0)
+        entries = [
+            (pressure.plot([], [], color=shade)[0], f"{T:.7g} K")
+            for T, shade in zip(temperatures[::-1], shades[::-1], strict=True)
+        ]
+        for i, (label, table) in enumerate(tables.items()):
+            look: dict[str, Any] = {"marker": MARKERS[i % len(MARKERS)]}
+            look |= {"linestyle": ":", "markerfacecolor": "none"} if i else {}
+            for T, group in itertools.groupby(table, key=lambda row: row.state[0]):
+                rows: list[Row] = list(group)
+                for axes, name, scale in ((pressure, "P", 1), (energy, "E", ENERGY_UNITS[unit])):
+                    value, error = scale * np.array([row.values[name] for row in rows]).T
+                    shade = shades[temperatures.index(T)]
+                    axes.errorbar([row.rs for row in rows], value, error, color=shade, **look)
+            entries.append((pressure.plot([], [], color="0.2", **look)[0], label))
+        if all(row.values["P"].value > 0 for table in tables.values() for row in table):
+            log_axis(pressure)
+        pressure.set(xlabel="$r_s$ (bohr)", ylabel="$P$ (GPa)")
+        energy.set(xlabel="$r_s$ (bohr)", ylabel=f"$E$ ({unit}/atom)")
+        legend(figure, entries, loc="outside right center", ncols=1 + len(entries) // 20)
+    return figure
+
+
+def _curve(axes: Axes, curve: Hugoniot, lowest_T: float = 0.0, **look: Any) -> Any:
+    points = [point for point in curve.points if lowest_T <= point.T]
+    x, dx, y, dy = np.array([point[1:5] for point in points]).reshape(-1, 4).T
+    return axes.errorbar(x, y, dy, dx, elinewidth=0.7, **look)
+
+
+def _references(axes: Axes, like: Hugoniot) -> list[tuple[Any, str]]:
+    """Theory solved afresh from the same initial state, and the experiments that share it."""
+    start: dict[str, Any] = {"rho0": like.rho0, "E0": like.E0, "P0": like.P0}
+    start["isotope"] = like.isotope
+    pimc = hugoniot(REFERENCE_DATA / "pimc_eos.csv", **start)
+    md = hugoniot(REFERENCE_DATA / "tenti2024_eos.csv", select={"model": "lrdmc_pbe_fsc"}, **start)
+    entries = []
+    # The table's coldest isotherm disagrees with its authors' published Hugoniot.
+    for curve, lowest_T, label, fmt in (
+        (pimc, 31250, "PIMC (Militzer 2021)", "s-"),
+        (md, 0, "QMC MD (Tenti 2024)", "D--"),
+    ):
+        if any(lowest_T <= point.T for point in curve.points):
+            look = {"fmt": fmt, "color": "0.15", "markerfacecolor": "white", "markersize": 3}
+            entries.append((_curve(axes, curve, lowest_T, linewidth=0.7, **look), label))
+    if like.isotope == "D" and like.P0 == 0 and math.isclose(like.rho0, EXPERIMENT_RHO0):
+        lines = (REFERENCE_DATA / "experiment_hugoniot.csv").read_text("utf-8").splitlines()
+        shots = list(csv.reader(line for line in lines if not line.startswith("#")))
+        for source, (label, marker) in _EXPERIMENTS.items():
+            cells = [[cell or "nan" for cell in shot[1:]] for shot in shots if shot[0] == source]
+            x, dx, y, dy = np.array(cells, dtype=float).T
+            look = {"fmt": marker, "color": "0.6", "ecolor": "0.8", "elinewidth": 0.6, "zorder": 1}
+            entries.append((axes.errorbar(x, y, dy, dx, **look), label))  # type: ignore[arg-type]
+    return entries
+
+
+def hugoniot_figure(curves: Mapping[str, Hugoniot], *, references: bool = True) -> Figure:
+    """Pressure against compression for labelled curves that share one initial state.
+
+    Experiments cannot be moved to another initial density, so they appear only for deuterium
+    from 0.167 g/cm³.
+    """
+    if len({(c.isotope, c.rho0, c.E0, c.P0) for c in curves.values()}) != 1:
+        raise InputError("the curves of one figure need one isotope and one initial state")
+    first = next(iter(curves.values()))
+    with style():
+        figure, (axes,) = panels(1, 1, 3.9)
+        entries = []
+        looks = zip(colours(len(curves)), itertools.cycle(MARKERS))
+        for (label, curve), (colour, marker) in zip(curves.items(), looks, strict=True):
+            line = _curve(axes, curve, fmt=f"{marker}-", color=colour, markersize=4, zorder=3)
+            entries.append((line, label))
+        entries += _references(axes, first) if references else []
+        log_axis(axes)
+        highest = max((p.P for curve in curves.values() for p in curve.points), default=math.inf)
+        axes.set_ylim(top=min(axes.get_ylim()[1], max(2.5 * highest, 400)))
+        start = rf"{first.isotope}$_2$, $\rho_0$ = {first.rho0:g} g/cm$^3$"
+        axes.set(xlabel=rf"compression $\rho/\rho_0$  ({start})", ylabel="$P$ (GPa)")
+        legend(figure, entries, loc="outside upper center", ncols=2, columnspacing=0.8)
+    return figure
