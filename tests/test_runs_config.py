@@ -69,6 +69,21 @@ def test_frozen_and_replace():
     assert (classic.orbital, classic.mc_alg) == ("hf", "mcmc")
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("n: 014\nseed: 010\nepoch: 089", {"n": 14, "seed": 10, "epoch": 89}),
+        ("protons: null\nweights: ~\nT: NULL\nflow: null\nnote:\nload:", {}),
+        ("weights: 007\nload_flow: no", {"weights": "007", "load_flow": "no"}),
+        ("state_log: 2026-01-02\ntrack: 1.10", {"state_log": "2026-01-02", "track": "1.10"}),
+        ("gated: Yes\nT: 31_250.", {"gated": True}),
+        ("flow: &a {depth: 4}\nwfn: {<<: *a}", {"flow_depth": 4, "wfn_depth": 4}),
+    ],
+)
+def test_yaml_values_mean_what_they_do_on_the_command_line(tmp_path, text, options):
+    assert Config.read(write(tmp_path, text)) == Config(**options)
+
+
 def test_yaml_as_saved(tmp_path):
     text = "\ufeff\r\nn: 4\r\n\r\nT: 1e4\r\nlr_p: 1e-3  # rate\r\nchunk: None\r\nisotope: h\r\n"
     assert Config.read(write(tmp_path, text)) == Config(n=4, T=1e4, lr_flow=0.001, isotope="H")
@@ -85,6 +100,17 @@ def test_yaml_as_saved(tmp_path):
         ("a: &a [*a]", "YAML|limit"),
         ("format_version: 9", "newer"),
         ("", "option: value"),
+        ("n: 4\nT:\n", "T has no value"),
+        ("flow:\n  depth:  # later", "flow.depth has no value"),
+        ("flow:\nn: 4", "flow has no value"),
+        ("weights: ''", "weights has no value"),
+        ("T: {}", "T has no value"),
+        ("max_minutes: 12:00:00", "not '12:00:00'"),
+        ("epoch: 1:30", "not '1:30'"),
+        ("seed: 0x10", "not '0x10'"),
+        ("T: 2026-13-45", "not '2026-13-45'"),
+        ("twist_shift: [0, null, 0]", "finite number"),
+        ("format_version: one", "no valid format_version"),
     ],
 )
 def test_bad_yaml(tmp_path, text, cause):

@@ -10,6 +10,7 @@ import sys
 import tarfile
 import time
 
+import filelock
 import numpy as np
 import pytest
 import standin
@@ -213,6 +214,16 @@ def test_two_writers(whole):
     Trainer(CONFIG, out=whole).run(16)
     with pytest.raises(InputError, match="another run has written"):
         late.run()
+
+
+def test_a_killed_jobs_lock_without_flock_says_how_to_clear_it(whole, monkeypatch):
+    monkeypatch.setattr(filelock, "FileLock", filelock.SoftFileLock)
+    (whole / ".lock").write_text("4321\nanother-node\n")
+    with pytest.raises(InputError, match="If that job is gone.* delete ") as refusal:
+        Trainer(CONFIG, out=whole)
+    os.remove(str(refusal.value).partition(" delete ")[2])
+    Trainer(CONFIG, out=whole).run(13)
+    assert read_model(whole).step == 13
 
 
 def test_warm_start_takes_the_sizes_and_skips_pretraining(tmp_path):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ from tfhydro.config.options import flag, is_none, parse_option, suggestion
 from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike
-from tfhydro.formats.version import check_version
 
 log = logging.getLogger("tfhydro")
 
@@ -86,33 +86,43 @@ _SCF_KINDS = tuple(
 )
 _KNOWN = (
     *(*FIELDS, *RENAMED, *SHARED, *NO_EFFECT, *_TYPES, *_REMAT, *_SCF_KINDS),
-    *("hutchinson", "folder", "note"),
+    *("hutchinson", "folder"),
 )
+_SECTIONS = {key[:end] for key in _KNOWN for end, letter in enumerate(key) if letter == "."}
 
 
 def read_options(path: PathLike, *, folder: bool = False, quiet: bool = False) -> dict[str, Any]:
     """Our options from a YAML file of either program. `folder` keeps that key, if it is there."""
     file = Path(path) / "config.yaml" if os.path.isdir(path) else Path(path)
     content = read_yaml(file)
-    if "format_version" in content:
-        check_version(content.pop("format_version"), str(file))
+    content.pop("format_version", None)
     try:
         options = without_inherited(translate(_flatten(content), quiet=quiet))
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
-    if "protons" in options and "positions" not in options:
-        beside = file.parent / options["protons"]
-        if not os.path.exists(options["protons"]) and os.path.exists(beside):
-            options["protons"] = str(beside)
+    if options.get("protons") and not options.get("positions"):
+        name = re.sub(r"@-?\d+$", "", options["protons"])
+        if not os.path.exists(name) and os.path.exists(file.parent / name):
+            options["protons"] = str(file.parent / options["protons"])
     return options if folder else {k: v for k, v in options.items() if k != "folder"}
 
 
 def _flatten(content: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in content.items():
+        name = f"{prefix}{key}"
+        # The JAX program's own files leave `load:` blank.
+        if _is_remark(name) or (name == "load" and value == ""):
+            continue
+        if value in ("", {}):
+            raise InputError(f"{name} has no value; give one, or null for the default")
         if isinstance(value, dict) and key != "placement":
-            yield from _flatten(value, f"{prefix}{key}.")
+            yield from _flatten(value, f"{name}.")
         else:
-            yield f"{prefix}{key}", value
+            yield name, value
+
+
+def _is_remark(key: str) -> bool:
+    return key == "note" or key.startswith("auto_save_")
 
 
 def translate(pairs: Iterable[tuple[str, Any]], *, quiet: bool = False) -> dict[str, Any]:
@@ -148,11 +158,13 @@ def translate(pairs: Iterable[tuple[str, Any]], *, quiet: bool = False) -> dict[
         elif key == "hutchinson":
             if _switch(key, value):
                 put("laplacian", key, "probe")
+            else:
+                notices["the probe is our default; laplacian exact turns it off"] = [key]
         elif key in NO_EFFECT:
             notices.setdefault(NO_EFFECT[key], []).append(key)
         elif key in _KNOWN:
             theirs[key] = value
-        elif not (key.startswith("auto_save_") or (key == "load_pretrain" and is_none(value))):
+        elif not (_is_remark(key) or (key in _SECTIONS and is_none(value))):
             raise InputError(f"unknown option {key!r}{suggestion(key, _KNOWN)}")
     for key, value in theirs.items():
         if not is_none(value) and (why := _interpret(key, value, options)):
@@ -166,7 +178,9 @@ def _interpret(key: str, value: Any, options: dict[str, Any]) -> str:
     """Apply a key that is no mere renaming. Returns why it has no effect, if it has none."""
     word = str(value).lower().replace(" ", "")
     if key == "folder":
-        options[key] = str(value)
+        if not isinstance(value, str):
+            raise InputError(f"folder must be a name or a path, not {value!r:.60}")
+        options[key] = value
     elif key in _REMAT:
         options["remat"] = _switch(key, value) or options.get("remat", False)
     elif key in _TYPES:

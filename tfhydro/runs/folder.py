@@ -20,7 +20,7 @@ from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PARTIAL, PathLike, make_folder, write_atomically
 from tfhydro.formats.logs import LOG_COLUMNS
-from tfhydro.formats.version import FORMAT_VERSION, check_version
+from tfhydro.formats.version import FORMAT_VERSION
 from tfhydro.runs.journal import Journal, append_line
 from tfhydro.storage.checkpoints import Checkpoints
 from tfhydro.storage.stored import Stored, encode
@@ -53,8 +53,7 @@ class RunFolder:
             raise InputError(f"{nearest} is a file, so {self.path} cannot be a run folder")
         file = self.path / "config.yaml"
         options = read_yaml(file) if os.path.exists(file) else {}
-        if "format_version" in options:
-            check_version(options.pop("format_version"), str(file))
+        if options.pop("format_version", None):
             return options
         if any(self.path.glob("epoch_*.pkl")):
             raise InputError(
@@ -85,13 +84,22 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the only writer. The system drops the lock of a killed process."""
+        """Be the only writer.
+
+        With flock, the system drops the lock of a killed process. Without it the file itself is
+        the lock, and only a job on the same machine can tell that its holder is gone.
+        """
         make_folder(self.path)
         lock = filelock.FileLock(self.path / ".lock")
         try:
             lock.acquire(timeout=0.2)  # Outlasts another process's check_free().
         except filelock.Timeout:
-            raise Locked(f"{self.path} is locked: another run is writing it") from None
+            raise Locked(
+                f"{self.path} is locked: another run is writing it. If that job is gone, "
+                f"as after a kill on a file system without flock, delete {lock.lock_file}"
+            ) from None
+        except OSError as error:
+            raise InputError(f"cannot lock {self.path}: {error.strerror}") from None
         try:
             yield
         finally:
