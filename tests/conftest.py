@@ -1,4 +1,7 @@
+import atexit
 import os
+import shutil
+import tempfile
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The two workers have a core each.
@@ -10,11 +13,18 @@ os.environ.setdefault(
     "--xla_backend_optimization_level=1 "
     "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer",
 )
+# One fresh cache of kernels, which the workers and their subprocesses inherit.
+if "TFHYDRO_CACHE" not in os.environ:
+    os.environ["TFHYDRO_CACHE"] = tempfile.mkdtemp(prefix="tfhydro-cache-")
+    atexit.register(shutil.rmtree, os.environ["TFHYDRO_CACHE"], ignore_errors=True)
 
 import pytest
 import tensorflow as tf
 from hypothesis import settings
 
+from tfhydro.numerics.cache.machine_code import ask_xla
+
+ask_xla()
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3
 )

@@ -7,6 +7,7 @@ import psutil
 import tensorflow as tf
 
 from tfhydro.errors import InputError
+from tfhydro.numerics.cache.machine_code import ask_xla
 
 
 def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = None) -> None:
@@ -15,6 +16,7 @@ def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = N
     `virtual_cpus` splits the CPU into that many devices and hides the GPUs. With `memory_growth`
     a GPU's memory is taken as it is needed, and not all at once.
     """
+    ask_xla()
     try:
         if virtual_cpus is not None:
             if virtual_cpus < 1:
@@ -35,6 +37,7 @@ def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = N
 
 def prepare_gpus() -> None:
     """Full float32 products in place of TF32's 10 bits, and memory growth unless it was set."""
+    ask_xla()
     for gpu in tf.config.get_visible_devices("GPU"):
         tf.config.experimental.enable_tensor_float_32_execution(False)
         if tf.config.experimental.get_memory_growth(gpu) is None:

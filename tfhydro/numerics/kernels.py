@@ -1,11 +1,16 @@
 """Kernels: functions that XLA compiles once for each form of their arguments."""
 
+import contextlib
 import functools
+import json
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import tensorflow as tf
 
+from tfhydro.numerics.cache import keys, machine_code
+from tfhydro.numerics.cache.programs import Program, specs_of
+from tfhydro.numerics.cache.store import chosen
 from tfhydro.numerics.derivatives import by_hand, in_kernel
 from tfhydro.numerics.forms import join, split
 
@@ -19,6 +24,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     It returns a nest of tensors, and reads no variable. `tf.device` has no effect inside one, so
     callers place it. A kernel that another one calls becomes a part of that one.
+
+    Kernels are kept on disk (docs/cache.md), unless they or their arguments' classes are not the
+    package's own. So a kernel must depend on nothing but its arguments and the package's source.
     """
 
     @functools.wraps(function)
@@ -36,10 +44,33 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 def _kernel(function: Callable[..., Any], form: Hashable) -> Callable[..., Any]:
     def flat(*tensors: tf.Tensor) -> Any:
         with by_hand():
-            outputs = function(*join(form, iter(tensors)))
+            return function(*join(form, iter(tensors)))
+
+    def sealed(*tensors: tf.Tensor) -> Any:
         return tf.nest.map_structure(
-            lambda x: tf.raw_ops.PreventGradient(input=x, message=_NO_GRADIENT), outputs
+            lambda x: tf.raw_ops.PreventGradient(input=x, message=_NO_GRADIENT), body(*tensors)
         )
 
-    flat.__name__ = function.__name__
-    return tf.function(flat, jit_compile=True, autograph=False)  # type: ignore[no-any-return]
+    flat.__name__ = sealed.__name__ = function.__name__
+    body: Callable[..., Any] = flat
+    # Programs are lowered for the CPU, and only the caller knows where a kernel will run.
+    if all(device.device_type == "CPU" for device in tf.config.get_visible_devices()):
+        with contextlib.suppress(keys.Foreign):
+            specs = specs_of(form)
+            body = _program(flat, keys.describe((function, form)), specs).caller(specs)
+    return tf.function(sealed, jit_compile=body is flat, autograph=False)  # type: ignore[no-any-return]
+
+
+def _program(flat: Callable[..., Any], identity: Any, specs: list[tf.TensorSpec]) -> Program:
+    """`flat` from the cache if it is there. With the cache off, XLA still gets the same program."""
+    store = chosen()
+    if store is None or keys.edited():
+        return Program.lower(flat, specs)
+    key = json.dumps([identity, keys.source()])
+    if data := store.get(key):
+        program = Program.from_bytes(data)
+    else:
+        program = Program.lower(flat, specs)
+        store.put(key, program.to_bytes())
+    machine_code.supply(program.name, store)
+    return program
