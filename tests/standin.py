@@ -77,7 +77,8 @@ class Engine:
         return dict.fromkeys([*LOG_COLUMNS[1:], "F"], loss)
 
     def pretrain(self, iteration):
-        return {"F_excess": self._move(["flow"], (1, iteration)), "F_error": 0.1}
+        loss = self._move(["flow"], (1, iteration))
+        return {"F": loss - 1, "F_excess": loss, "F_error": 0.1}
 
     def pretrain_steps(self, warm):
         chosen = self.model.config.pretrain
@@ -100,6 +101,7 @@ MODULES = {
 
 
 def install(monkeypatch):
+    monkeypatch.setattr("gc.collect", int)  # A scan frees its graphs; there are none here.
     for name, module in MODULES.items():
         monkeypatch.setitem(sys.modules, name, module)
 

@@ -12,6 +12,7 @@ import standin
 from tfhydro import Config
 from tfhydro.analysis import read_log, read_samples
 from tfhydro.cli.main import COMMANDS, main
+from tfhydro.runs.stopping import Budget
 from tfhydro.storage.sources import read_model
 
 JAX_RUN = Path(__file__).parent / "data/jax-run"
@@ -41,6 +42,10 @@ def cli(capsys, monkeypatch, tmp_path):
         ("train --hutchinson --laplacian exact", "different values"),
         ("train --weights nowhere", "nowhere is no file"),
         ("train --config nowhere", "cannot read"),
+        ("train --alpha 0 --cg_mode dense", "alpha 0 would never"),
+        ("train --rho 0.8 --rs 2", "not both"),
+        ("train --rho 1e9", "rho 1e+09 is out of range"),
+        ("scan --out s --rho 0.8 --system electron_gas", "in place of rho"),
         ("trian", "did you mean 'train'"),
         ("", "give a command"),
         ("evaluate run --samples 0", "at least 2"),
@@ -78,6 +83,7 @@ def test_help(command, capsys):
 
 def test_train_continue_evaluate_sample(cli):
     first = json.loads(cli("train --out [a] --n 4 --T 1e4 --epoch 3 --devices 2 --json").out)
+    assert "pretraining 1/3: mean-field F = 0.0000 Ha/atom" in cli("train --epoch 1 --out b").err
     assert (first["n"], first["step"]) == (4, 3)
     out, err = cli("train --out [a] --epoch 5")
     assert "saved in [a]" in out and "training 5/5: F = " in err and "computed on: flow" in err
@@ -122,6 +128,65 @@ def test_scan(cli):
     assert cli(line).out.count("done") == 4
     assert len(json.loads(cli("eos grid --json").out)["rows"]) == 4
     assert cli(line, "--isotope", "H", status=1).out.count("failed") == 4
+
+
+def test_a_scan_rerun_does_the_work_or_says_why_not(cli, monkeypatch):
+    def points(more, status=0):
+        out, err = cli(f"scan --rs 1.8 2 --n 4 --out grid --json {more}", status=status)
+        return [(p.get("step"), p.get("samples")) for p in json.loads(out)["points"]], err
+
+    assert points("--epoch 2 --max_minutes 5")[0] == [(2, 256)] * 2
+    assert points("--epoch 4 --max_minutes 5")[0] == [(4, 256)] * 2
+    assert points("--epoch 4 --samples 999")[0] == [(4, 999)] * 2
+    done, err = points("--epoch 4 --samples 999 --lr_wfn 0.5")
+    assert done == [(4, 999)] * 2 and "no effect: lr_wfn" in err and "evaluating" not in err
+    assert "another seed" in points("--epoch 4 --seed 1", status=1)[1]
+    monkeypatch.setattr(Budget, "allows", lambda *_: False)
+    assert points("--epoch 9 --max_minutes 5")[0] == [(5, 256)] * 2
+    done, err = points("--epoch 9 --max_minutes 5")
+    assert done == [(5, 256)] * 2 and "at step 5 of 9" in err
+    assert points("--epoch 9 --max_minutes 6")[0] == [(6, 256)] * 2
+
+
+def test_points_have_their_own_seeds_and_older_ones_keep_theirs(cli):
+    cli("train --rs 1.8 --epoch 2 --out grid/n14-rs1.8-T31250")
+    cli("scan --rs 1.8 1.9 2 --epoch 3 --out grid")
+    cli("scan --rs 2 --epoch 3 --out alone")
+    seeds = [Config.read(path).seed for path in sorted(Path("grid").iterdir())]
+    assert seeds[0] == 42 and len(set(seeds)) == 3
+    assert read_model("grid/n14-rs1.8-T31250").step == 3
+    assert Config.read("alone/n14-rs2-T31250").seed == seeds[2]
+
+
+def test_density_in_place_of_rs(cli, tmp_path):
+    # An atom of 2.014102 u in a sphere of 2 bohr, with u = 1.660539e-24 g and bohr = 0.529177 Å.
+    rho = 2.014102 * 1.660539e-24 / (4.18879 * (2 * 0.529177e-8) ** 3)
+    (tmp_path / "c.yaml").write_text("rs: 1.7")
+    for _ in range(2):
+        report = json.loads(cli("train --epoch 1 --out a --config c.yaml --json --rho", rho).out)
+        assert (report["rs"], report["rho"]) == pytest.approx((2, rho), rel=1e-5)
+    points = json.loads(cli("scan --rho 0.3,0.4 --isotope H --epoch 1 --out b --json").out)
+    assert [point["rho"] for point in points["points"]] == pytest.approx([0.4, 0.3])
+    assert Config(isotope="H").replace(rho=0.4).rs == points["points"][0]["rs"]
+    assert Config(rho=rho).replace(rs=1.9) == Config(rs=1.9)
+
+
+@pytest.mark.parametrize(
+    ("line", "notes"),
+    [
+        ("train --epoch 1 --out b --nk 30 --alpha 0", ["nk (only pw", "alpha (qr keeps"]),
+        ("train --epoch 1 --out b --mc_alg mcmc --mc_steps_p 100", []),
+        ("train --out run --pretrain 2", []),
+        ("train --out run --pretrain 3 --weights run", ["weights (the run in", "pretrain (the"]),
+        ("scan --rs 1.8 2 --epoch 1 --out b --chunk 2 --remat", ["remat (chunk outranks"]),
+        ("evaluate run --lr_flow 1 --epoch 5 --nk 30", ["nk (", "epoch, lr_flow (not used"]),
+    ],
+)
+def test_each_note_is_given_once(cli, line, notes):
+    cli("train --epoch 1 --pretrain 2 --out run")
+    found = [x for x in cli(line).err.splitlines() if x.startswith("note: no effect: ")]
+    assert len(found) == len(notes)
+    assert all(note in text for note, text in zip(notes, found, strict=True))
 
 
 def test_tensorflow_starts_silently():

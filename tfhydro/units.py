@@ -31,3 +31,9 @@ def box_length(n: int, rs: float) -> float:
 def thermal_wavelength(T: float, isotope: str) -> float:
     """Nuclear de Broglie wavelength λ = √(2π / M kT), in bohr."""
     return math.sqrt(2 * math.pi / (NUCLEAR_MASS[isotope] * KB * T))
+
+
+def mass_density(rs: float, isotope: str) -> float:
+    """Of neutral atoms with the Wigner-Seitz radius rs, in g/cm³."""
+    grams = (NUCLEAR_MASS[isotope] + 1) * constants.m_e * 1e3
+    return float(grams / (4 * math.pi / 3 * (rs * ANGSTROM * 1e-8) ** 3))

@@ -1,22 +1,27 @@
 """Config's options as command-line arguments, and what a command line makes of them."""
 
 import argparse
+import contextlib
 import os
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from tfhydro.config import options as kind
-from tfhydro.config.config import FIELDS, STARTS, Config, group
+from tfhydro.config.config import Config
+from tfhydro.config.fields import OPTIONS, STARTS, group
 from tfhydro.config.names import FLAG_ALIASES, read_options, translate
-from tfhydro.config.notices import notice_unused
+from tfhydro.config.notices import changed, notice_unused
 from tfhydro.errors import InputError
 
-FIRST = ("n", "rs", "T", "epoch", "batchsize", "max_minutes", "weights", "seed")
-"""The few options that a newcomer needs."""
+FIRST = (
+    *("n", "rs", "rho", "T", "isotope", "twist_shift"),
+    *("weights", "epoch", "max_minutes", "batchsize", "samples", "seed"),
+)
+"""The options that most people need, in the order that help shows them."""
 MODEL_HELP = "a run folder, a weights pickle, a JAX checkpoint or the name of shipped weights"
 FOR_FROZEN_WEIGHTS = (
     *group("system", "orbitals", "energy", "Markov chains", "devices"),
-    *("batchsize", "walker", "batch", "seed", "nheads"),
+    *("batchsize", "walker", "batch", "seed", "nheads", "rho"),
 )
 _LISTS = (kind.twist, kind.blocks)
 _PREFIX = "option:"
@@ -24,30 +29,23 @@ _PREFIX = "option:"
 
 def add_options(
     parser: argparse.ArgumentParser,
-    names: Collection[str] = FIELDS.keys(),
+    names: Collection[str] = OPTIONS.keys(),
     *,
     defaults: bool = True,
 ) -> None:
     """Add these options, in groups. Their values stay text until `gather` checks them."""
     groups: dict[str, Any] = {}
-    for name in sorted((name for name in FIELDS if name in names), key=lambda x: x not in FIRST):
-        field = FIELDS[name]
+    for name in (name for name in dict.fromkeys([*FIRST, *OPTIONS]) if name in names):
+        field = OPTIONS[name]
         parse, text, title = (field.metadata[key] for key in ("parse", "help", "group"))
         if not title:
             continue
-        title = "start here" if name in FIRST and defaults else title
+        title = "start here" if name in FIRST else title
         if title not in groups:
             groups[title] = parser.add_argument_group(title)
-        settings: dict[str, Any] = {"dest": _PREFIX + name, "metavar": "X"}
-        if parse is kind.flag:
-            settings |= {"nargs": "?", "const": "true", "metavar": "false"}
-        elif parse in _LISTS:
-            settings["nargs"] = "+"
-        elif isinstance(parse, kind.Choice):
-            settings["metavar"] = "|".join(parse.words)
         if defaults and parse not in (kind.flag, *_LISTS) and field.default is not None:
             text += f" (default: {field.default})"
-        groups[title].add_argument(f"--{name}", help=text, **settings)
+        groups[title].add_argument(f"--{name}", help=text, **_settings(name))
     if "laplacian" in names:
         legacy = parser.add_argument_group("other spellings of the JAX program")
         legacy.add_argument(
@@ -65,11 +63,37 @@ def add_options(
                 )
 
 
+def _settings(name: str) -> dict[str, Any]:
+    parse = OPTIONS[name].metadata["parse"]
+    settings: dict[str, Any] = {"dest": _PREFIX + name, "metavar": "X"}
+    if parse is kind.flag:
+        settings |= {"nargs": "?", "const": "true", "metavar": "false"}
+    elif parse in _LISTS:
+        settings["nargs"] = "+"
+    elif isinstance(parse, kind.Choice):
+        settings["metavar"] = "|".join(parse.words)
+    return settings
+
+
+def add_idle(parser: argparse.ArgumentParser) -> None:
+    """Accept, unlisted, the options that the parser's `task` has no use for, to give them a note.
+
+    Start weights stay unknown, since a result of other weights than those meant would mislead.
+    """
+    if (task := parser.get_default("task")) is None:
+        return
+    for name, field in OPTIONS.items():
+        idle = task not in field.metadata["when"].tasks and field.metadata["group"]
+        if idle and name not in (*STARTS, "protons"):
+            with contextlib.suppress(argparse.ArgumentError):  # The command has such a flag.
+                parser.add_argument(f"--{name}", help=argparse.SUPPRESS, **_settings(name))
+
+
 def add_config(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
     """Every option, by flag, by YAML file or by override."""
     parser.add_argument("--config", metavar="FILE.yaml", help="options, ours or the JAX program's")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as flow.depth=6")
-    add_options(parser, [name for name in FIELDS if name not in without])
+    add_options(parser, [name for name in OPTIONS if name not in without])
     # Hundreds of flags in a usage line would hide the groups below it.
     parser.usage = "%(prog)s [options] [KEY=VALUE ...]"
 
@@ -80,6 +104,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--step", metavar="N|best", help="a checkpoint of the run folder")
     add_options(parser, FOR_FROZEN_WEIGHTS, defaults=False)
     parser.usage = "%(prog)s MODEL [options]"
+    parser.set_defaults(task="evaluate")
 
 
 def _typed(args: argparse.Namespace) -> Iterator[tuple[str, Any]]:
@@ -92,7 +117,7 @@ def _typed(args: argparse.Namespace) -> Iterator[tuple[str, Any]]:
         if isinstance(value, list):
             overrides += [word for word in value if "=" in word]
             value = [word for word in value if "=" not in word]
-        elif name in FIELDS and FIELDS[name].metadata["parse"] is kind.flag and "=" in value:
+        elif name in OPTIONS and OPTIONS[name].metadata["parse"] is kind.flag and "=" in value:
             overrides.append(value)
             value = "true"
         yield name, value
@@ -110,22 +135,37 @@ def gather(args: argparse.Namespace) -> dict[str, Any]:
     filed = {} if path is None else read_options(path, folder=True)
     filed = {name: value for name, value in filed.items() if value is not None}
     if "protons" in typed:
-        filed = {k: v for k, v in filed.items() if k not in ("positions", "n", "rs")}
+        filed = {k: v for k, v in filed.items() if k not in ("positions", "n", "rs", "rho")}
+    if typed.keys() & {"rs", "rho"} and "positions" not in filed:
+        filed = {k: v for k, v in filed.items() if k not in ("rs", "rho")}
     if typed.keys() & {"batchsize", "walker", "batch"}:
         filed.pop("batchsize" if "walker" in typed else "walker", None)
-    # A file lists every option, so only those that it changes deserve a notice.
-    args.given = {*typed, *(k for k, v in filed.items() if k in FIELDS and v != FIELDS[k].default)}
+    args.typed = {name for name, value in typed.items() if value is not None}
     return filed | typed
 
 
-def config_from(args: argparse.Namespace) -> Config:
+def gather_used(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    """The options that the command's task can use, and the names of the others."""
+    options = gather(args)
+    idle = [name for name in options if args.task not in OPTIONS[name].metadata["when"].tasks]
+    return {name: value for name, value in options.items() if name not in idle}, idle
+
+
+def notice_typed_defaults(args: argparse.Namespace, config: Config, started: Config) -> None:
+    """The notes that a Trainer cannot give, since it does not know that a default was typed."""
+    notice_unused(started, args.typed - set(changed(config)), "train")
+
+
+def config_from(args: argparse.Namespace, task: str) -> Config:
     """For commands that train nothing: start weights only lend their network sizes."""
     from tfhydro.runs.start import find_start
 
     options = gather(args)
     options.pop("folder", None)
-    config = find_start(Config(**options), None, "append").config
-    notice_unused(config, args.given)
+    asked = Config(**options)
+    config = find_start(asked, None, "append").config
+    # A file may list every option, so only those that it changes deserve a note.
+    notice_unused(config, {*args.typed, *changed(asked)}, task)
     return config.replace(**dict.fromkeys(STARTS))
 
 

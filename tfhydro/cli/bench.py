@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
     steps = count("steps", args.steps, 1, 10**6)
-    config = config_from(args)
+    config = config_from(args, "bench")
     if args.trace is not None:
         make_folder(Path(args.trace))
 

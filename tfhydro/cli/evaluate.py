@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from tfhydro.cli.arguments import add_model, count, gather
-from tfhydro.config.config import MAX_SAMPLES
+from tfhydro.cli.arguments import add_model, count, gather_used
+from tfhydro.config.fields import MAX_SAMPLES
 from tfhydro.config.notices import notice_unused
 from tfhydro.runs.weights import load
 
@@ -23,10 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def frozen_model(args: argparse.Namespace) -> tuple["Model", int]:
     """The model that the arguments name, and the seed for its samples."""
-    options = gather(args)
+    options, idle = gather_used(args)
     seed = options.pop("seed", None) or 0
     model = load(args.model, step=args.step, **options)
-    notice_unused(model.config, args.given)
+    notice_unused(model.config, idle, "evaluate")
     return model, seed
 
 

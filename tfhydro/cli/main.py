@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tfhydro import __version__
+from tfhydro.cli.arguments import add_idle
 from tfhydro.config.options import suggestion
 from tfhydro.errors import InputError, RunError, TfhydroWarning
 
@@ -47,9 +48,20 @@ class _Parser(argparse.ArgumentParser):
 class _Line(logging.Handler):
     """Looks up sys.stderr for each message, since a progress bar replaces it."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "note: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+        if record.levelno >= logging.WARNING:
+            self.once(f"note: {record.getMessage()}")
+        else:
+            print(record.getMessage(), file=sys.stderr, flush=True)
+
+    def once(self, line: str) -> None:
+        if line not in self._shown:
+            self._shown.add(line)
+            print(line, file=sys.stderr, flush=True)
 
 
 def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
@@ -68,6 +80,7 @@ def _parse(argv: Sequence[str]) -> tuple[Any, argparse.Namespace]:
     parser = _Parser(prog=f"tfhydro {name}", description=command.HELP)
     parser.add_argument("--json", action="store_true", help="print one JSON object and no more")
     command.add_arguments(parser)
+    add_idle(parser)
     args, unknown = parser.parse_known_intermixed_args(argv[1:])
     if unknown:
         word = next((word for word in unknown if word.startswith("--")), unknown[0]).split("=")[0]
@@ -83,12 +96,9 @@ def _messages() -> Iterator[None]:
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(_is_error)
-    shown = set()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (line := " ".join(str(message).split())) not in shown:
-            shown.add(line)
-            print(f"warning: {line}", file=sys.stderr, flush=True)
+        handler.once(f"warning: {' '.join(str(message).split())}")
 
     handler, level, propagate = _Line(), log.level, log.propagate
     log.addHandler(handler)

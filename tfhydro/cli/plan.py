@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    config = config_from(args)
+    config = config_from(args, "plan")
 
     from tfhydro.tools.planning import plan
 

@@ -2,6 +2,7 @@
 
 import datetime
 import logging
+import math
 import statistics
 import time
 from collections import deque
@@ -16,20 +17,17 @@ log = logging.getLogger("tfhydro")
 _SECONDS_BETWEEN_LINES = 20.0
 
 
-class ProgressBar(Callback):
-    """F is the mean of the last ten steps."""
+class Meter:
+    """Shows how far one phase after another has come. `meter(done, total)` is for samples."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, shown: bool = True, minutes: float | None = None) -> None:
+        self._shown = shown
+        self._deadline = time.monotonic() + 60 * (minutes or math.inf)
+        self._phase, self._next_line = "", 0.0
+        self._marks: deque[tuple[float, int]] = deque(maxlen=20)
         self._bar: Progress | None = None
-        self._values: deque[float] = deque(maxlen=10)
-        self._times: deque[float] = deque(maxlen=20)
-
-    def start(self, trainer: Run, until: int) -> None:
-        self._until, self._phase, self._next_line = until, "", 0.0
-        self._deadline = time.monotonic() + 60 * (trainer.model.config.max_minutes or float("inf"))
-        self._chief = trainer.model.layout.is_chief
         console = Console(stderr=True)
-        if self._chief and console.is_terminal:
+        if shown and console.is_terminal:
             columns = (
                 TextColumn("{task.description}"),
                 BarColumn(bar_width=None),
@@ -40,34 +38,65 @@ class ProgressBar(Callback):
             self._task = self._bar.add_task("compiling", total=None, status="")
             self._bar.start()
 
-    def pretrained(self, step: int, total: int, metrics: Metrics) -> None:
-        self._show("pretraining", step, total, "F_excess", metrics)
+    def __call__(self, done: int, total: int) -> None:
+        self.show("sampling", done, total)
 
-    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
-        self._show("training", step, self._until, "F", metrics)
-
-    def _show(self, phase: str, step: int, total: int, name: str, metrics: Metrics) -> None:
+    def show(self, phase: str, done: int, total: int, *remarks: str) -> None:
         now = time.monotonic()
         if phase != self._phase:
             self._phase, self._next_line = phase, now
-            self._values.clear()
-            self._times.clear()
-        self._values.append(metrics[name])
-        self._times.append(now)
-        status = f"{name} = {statistics.fmean(self._values):.4f} Ha/atom"
-        if len(self._times) > 1:
-            pace = (now - self._times[0]) / (len(self._times) - 1)
-            left = max(min(pace * (total - step), self._deadline - now), 0)
-            status += f", {datetime.timedelta(seconds=round(left))} left"
+            self._marks.clear()
+        if done:  # The time before the first is mostly compilation.
+            self._marks.append((now, done))
+        if self._marks and done > self._marks[0][1]:
+            pace = (now - self._marks[0][0]) / (done - self._marks[0][1])
+            allowed = math.inf if phase == "sampling" else self._deadline - now
+            left = max(min(pace * (total - done), allowed), 0)
+            remarks += (f"{datetime.timedelta(seconds=round(left))} left",)
+        status = ", ".join(remarks)
         if self._bar is not None:
             self._bar.update(
-                self._task, description=phase, completed=step, total=total, status=status
+                self._task, description=phase, completed=done, total=total, status=status
             )
-        elif self._chief and (now >= self._next_line or step == total):
+        elif self._shown and (now >= self._next_line or done == total):
             self._next_line = now + _SECONDS_BETWEEN_LINES
-            log.info(f"{phase} {step}/{total}: {status}")
+            log.info(f"{phase} {done}/{total}: {status}".removesuffix(": "))
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.stop()
             self._bar = None
+
+
+class ProgressBar(Callback):
+    """F is the mean of the last ten steps, with the ideal terms that a Result has."""
+
+    _meter: Meter | None = None
+
+    def start(self, trainer: Run, until: int) -> None:
+        config = trainer.model.config
+        self._until = until
+        self._unit = "Ha/atom" if config.system == "hydrogen" else "Ha/electron"
+        self._values: dict[str, deque[float]] = {}
+        self._meter = Meter(shown=trainer.model.layout.is_chief, minutes=config.max_minutes)
+
+    def pretrained(self, step: int, total: int, metrics: Metrics) -> None:
+        self._show("pretraining", step, total, "mean-field F", metrics)
+
+    def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
+        self._show("training", step, self._until, "F", metrics)
+
+    def evaluated(self, done: int, total: int) -> None:
+        if self._meter is not None:
+            self._meter(done, total)
+
+    def _show(self, phase: str, step: int, total: int, name: str, metrics: Metrics) -> None:
+        values = self._values.setdefault(phase, deque(maxlen=10))
+        values.append(metrics["F"])
+        if self._meter is not None:
+            mean = statistics.fmean(values)
+            self._meter.show(phase, step, total, f"{name} = {mean:.4f} {self._unit}")
+
+    def close(self) -> None:
+        if self._meter is not None:
+            self._meter.close()

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from tfhydro.cli.arguments import add_options, gather
+from tfhydro.cli.arguments import add_options, gather_used
 from tfhydro.config.config import Config
 from tfhydro.config.notices import notice_unused
 
@@ -18,11 +18,12 @@ _OPTIONS = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE.xyz", help="extended XYZ in Å; FILE@k picks a frame")
     add_options(parser, _OPTIONS, defaults=False)
+    parser.set_defaults(task="scf")
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    config = Config(**{"orbital": "hf", **gather(args), "protons": args.file})
-    notice_unused(config, args.given)
+    config = Config(**{"orbital": "hf", **gather_used(args)[0], "protons": args.file})
+    notice_unused(config, args.typed, "scf")
     nuclei = config.nuclei
     assert nuclei is not None
 

@@ -11,10 +11,11 @@ from typing import Any
 
 from rich.console import Console
 
-from tfhydro.cli.arguments import add_config, gather
+from tfhydro.cli.arguments import add_config, gather, notice_typed_defaults
 from tfhydro.cli.progress import ProgressBar
-from tfhydro.config.config import FIELDS, SESSION, Config, group
-from tfhydro.config.notices import notice_unused
+from tfhydro.config.config import Config
+from tfhydro.config.fields import FIELDS, SESSION, group
+from tfhydro.config.notices import notice
 from tfhydro.config.options import MODES
 from tfhydro.runs.folder import RunFolder
 from tfhydro.runs.trainer import Trainer
@@ -45,10 +46,12 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     options = gather(args)
     parent = options.pop("folder", None)
     parent = args.folder or parent
+    if args.out and parent:
+        notice(["folder"], "out outranks it")
     out = args.out or _folder_for(options, parent)
     config = _config(options, RunFolder(out).options() if args.mode == "append" else None)
-    notice_unused(config, args.given)
     trainer = Trainer(config, out=out, mode=args.mode, callbacks=[ProgressBar()])
+    notice_typed_defaults(args, config, trainer.model.config)
     if args.out is None:
         log.info(f"the run folder is {out}")
     minutes = config.max_minutes
@@ -58,7 +61,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if not args.json and trainer.model.layout.is_chief:
         Console().print(result)
         print(f"saved in {out}")
-    return result.to_dict() | {"step": trainer.iteration, "out": str(out)}
+    return result.to_dict() | {"rho": config.rho, "step": trainer.iteration, "out": str(out)}
 
 
 def _config(options: dict[str, Any], saved: dict[str, Any] | None) -> Config:

@@ -11,6 +11,7 @@ from tfhydro.config.fields import (
     FIELDS,
     INHERITABLE,
     MAX_BATCH,
+    OPTIONS,
     Fields,
     defaults,
     without_inherited,
@@ -30,6 +31,7 @@ class Config(Fields):
     """The frozen options of a run, by their command-line names. None leaves the choice to us.
 
     Values may be text ("1e-3"). An unknown name or an unusable value raises InputError.
+    `rho`, the density of `isotope` in g/cm³, may be given in place of `rs`, which is what is kept.
 
     A config is its values and nothing else, so equal ones behave alike. One thing cannot be told
     from a value: whether a default such as gated=False was asked for, or may give way to start
@@ -37,14 +39,15 @@ class Config(Fields):
     """
 
     def __init__(self, **options: Any) -> None:
-        for name in options.keys() - FIELDS.keys():
-            raise InputError(f"unknown option {name!r}{kind.suggestion(name, FIELDS)}")
+        for name in options.keys() - OPTIONS.keys():
+            raise InputError(f"unknown option {name!r}{kind.suggestion(name, OPTIONS)}")
         given = {
-            name: kind.parse_option(FIELDS[name], value)
+            name: kind.parse_option(OPTIONS[name], value)
             for name, value in options.items()
             if not kind.is_none(value)
         }
         given = without_inherited(given)
+        _from_density(given)
         _fix_nuclei(given)
         inherit = tuple(name for name in INHERITABLE if name not in given)
         self.__dict__.update(defaults(given) | given | _batch_sizes(given), inherit=inherit)
@@ -87,6 +90,9 @@ class Config(Fields):
     def replace(self, **options: Any) -> "Config":
         """A copy with some options changed. What followed from the old values follows the new."""
         kept = given_options(self)
+        if not kind.is_none(options.get("rho")):
+            named = {k: options.get(k, getattr(self, k)) for k in ("isotope", "system")}
+            options["rs"] = Config(**named, rho=options.pop("rho"), rs=options.get("rs")).rs
         stale: list[str] = []
         if "protons" in options:
             stale += ["positions"] if kind.is_none(options["protons"]) else ["positions", "n", "rs"]
@@ -115,6 +121,11 @@ class Config(Fields):
         return None if self.positions is None else np.array(self.positions, dtype=np.float64)
 
     @property
+    def rho(self) -> float | None:
+        """The density of the isotope's atoms in g/cm³. The electron gas has none."""
+        return units.mass_density(self.rs, self.isotope) if self.system == "hydrogen" else None
+
+    @property
     def draws(self) -> int:
         """Electron samples for each nuclear sample."""
         return self.batch or 1
@@ -138,6 +149,21 @@ def given_options(config: Config) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _from_density(given: dict[str, Any]) -> None:
+    """Put the rs that rho implies in its place."""
+    if (rho := given.pop("rho", None)) is None:
+        return
+    if "rs" in given:
+        raise InputError("give rs or rho, not both")
+    if given.get("system") == "electron_gas":
+        raise InputError("system electron_gas has no nuclei, and takes rs in place of rho")
+    rs = (units.mass_density(1.0, given.get("isotope", Config.isotope)) / rho) ** (1 / 3)
+    try:
+        given["rs"] = kind.parse_option(FIELDS["rs"], rs)
+    except InputError as error:
+        raise InputError(f"rho {rho:g} is out of range: {error}") from None
 
 
 def _fix_nuclei(given: dict[str, Any], rs: float | None = None) -> None:

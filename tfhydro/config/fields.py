@@ -1,11 +1,51 @@
-"""Every option of a run, with its default, its limits and its line of help."""
+"""Every option of a run, with its default, its limits, its line of help and when it applies."""
 
 import dataclasses
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from tfhydro.config import options as kind
-from tfhydro.config.options import choice, flag, option, positive, real, text, whole
+from tfhydro.config.conditions import (
+    ALWAYS,
+    CHAINS,
+    CLASSIC,
+    COUNTED,
+    DENSE,
+    FLOW,
+    FOLDER,
+    FREEZABLE,
+    GAUSSIANS,
+    HMC,
+    HOSTS,
+    ITERATIVE,
+    LEARNING,
+    MIXED,
+    MODEL,
+    MOVING,
+    NATURAL,
+    NEW_RUN,
+    NUMBERS,
+    OLD_WALKERS,
+    SAMPLING,
+    SHARED_DECAY,
+    SHARED_NF,
+    START,
+    STEP,
+    TRAINING,
+    TRAINS_FLOW,
+    TRAINS_VAN,
+    TRAINS_WFN,
+    UNCOUNTED,
+    UNTRAINED,
+    UPDATE,
+    WAVES,
+    When,
+    given,
+    only,
+    unless,
+)
+from tfhydro.config.options import Parser, choice, flag, positive, real, text, whole
 from tfhydro.formats.xyz import MAX_ATOMS
 
 MAX_BATCH = 65536
@@ -25,134 +65,199 @@ INHERITABLE = (
 """Options with a default that start weights outrank, unless the option is given."""
 
 
+def option(group: str, default: Any, parse: Parser, text: str, when: When) -> Any:
+    """A field of Config. Where the default is None, the program chooses the value.
+
+    `when` says in which tasks, and under which other options, it has an effect. A user who gives
+    it anywhere else gets a note, and a test holds each declaration against what is really built.
+    """
+    metadata = {"parse": parse, "group": group, "help": text, "when": when}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+_system = partial(option, "system")
+_run = partial(option, "run")
+_orbital = partial(option, "orbitals")
+_net = partial(option, "networks")
+_energy = partial(option, "energy")
+_chain = partial(option, "Markov chains")
+_update = partial(option, "optimizer")
+_solver = partial(option, "solver")
+_device = partial(option, "devices")
+_record = partial(option, "records")
+_stored = partial(option, "")  # Filled in by the program, so with no flag.
+
+
 @dataclasses.dataclass(frozen=True, init=False)
 class Fields:
     """The declarations of Config's options."""
 
-    system: str = option("hydrogen", _SYSTEMS, "system", "or electrons in a uniform background")
-    n: int = option(14, whole(2, MAX_ATOMS), "system", "atoms in the cell (even)")
-    rs: float = option(1.86, real(0.1, 100), "system", "Wigner-Seitz radius in bohr")
-    T: float = option(31250.0, real(1, 1e8), "system", "temperature in K")
-    isotope: str = option("D", choice("D", "H"), "system", "mass of the nuclei")
-    dim: int = option(3, whole(1), "system", "dimensions; only 3 works")
-    protons: str | None = option(None, text, "system", "fix the nuclei of this extended XYZ file")
-    positions: tuple[tuple[float, ...], ...] | None = option(
-        None, kind.coordinates, "", "fixed nuclei in bohr, as read from `protons`"
+    system: str = _system("hydrogen", _SYSTEMS, "or electrons in a uniform background", MODEL)
+    n: int = _system(14, whole(2, MAX_ATOMS), "atoms in the cell (even)", ALWAYS)
+    rs: float = _system(1.86, real(0.1, 100), "Wigner-Seitz radius in bohr", ALWAYS)
+    T: float = _system(31250.0, real(1, 1e8), "temperature in K", ALWAYS)
+    isotope: str = _system(
+        "D", choice("D", "H"), "mass of the nuclei", only("train", "evaluate") & MOVING
     )
-    twist_shift: tuple[float, float, float] = option(
-        (0.0, 0.0, 0.0), kind.twist, "system", "twist in 2π/L: one number or three"
+    dim: int = _system(3, whole(1), "dimensions; only 3 works", ALWAYS)
+    protons: str | None = _system(None, text, "fix the nuclei of this extended XYZ file", MODEL)
+    positions: tuple[tuple[float, ...], ...] | None = _stored(
+        None, kind.coordinates, "fixed nuclei in bohr, as read from `protons`", MODEL
     )
-    twist_average: bool = option(False, flag, "system", "average over random twists")
-
-    epoch: int = option(200, whole(0), "run", "the final step")
-    batchsize: int = option(256, whole(2, MAX_BATCH), "run", "samples per accumulation step")
-    max_minutes: float | None = option(None, positive, "run", "stop in time to end by then")
-    weights: str | None = option(None, text, "run", "start from this model's weights")
-    load_flow: str | None = option(None, text, "run", "take the flow alone from this model")
-    load_van: str | None = option(None, text, "run", "take the transformer alone from this model")
-    load_wfn: str | None = option(None, text, "run", "take the backflow alone from this model")
-    restore_path: str | None = option(None, text, "run", "go on from this checkpoint or folder")
-    inherit: tuple[str, ...] = option(
-        INHERITABLE, kind.subset(*INHERITABLE), "", "options that start weights may still set"
+    twist_shift: tuple[float, float, float] = _system(
+        (0.0, 0.0, 0.0), kind.twist, "twist in 2π/L: one number or three", unless("twist_average")
     )
-    seed: int = option(42, whole(0), "run", "seed of all random numbers")
-    pretrain: int | None = option(None, whole(0), "run", "steps on the mean-field surface first")
-    samples: int | None = option(None, whole(2, MAX_SAMPLES), "run", "of the final evaluation")
-    acc_steps: int = option(1, whole(1, 64), "run", "batches that make one update")
-    walker: int | None = option(None, whole(2, MAX_BATCH), "run", "nuclear samples in a batch")
-    batch: int | None = option(None, whole(1, MAX_BATCH), "run", "electron samples for each")
+    twist_average: bool = _system(False, flag, "average over random twists", ALWAYS)
 
-    orbital: str = option(
-        "mixed", choice("mixed", "hf", "dft", "pw"), "orbitals", "mean field; hf for classic"
+    epoch: int = _run(200, whole(0), "the final step", TRAINING)
+    batchsize: int = _run(256, whole(2, MAX_BATCH), "samples per accumulation step", MODEL)
+    max_minutes: float | None = _run(None, positive, "stop in time to end by then", TRAINING)
+    weights: str | None = _run(None, text, "start from this model's weights", START)
+    load_flow: str | None = _run(None, text, "take the flow alone from this model", START & MOVING)
+    load_van: str | None = _run(None, text, "take the transformer alone from this model", START)
+    load_wfn: str | None = _run(None, text, "take the backflow alone from this model", START)
+    restore_path: str | None = _run(
+        None, text, "go on from this checkpoint or folder", STEP & NEW_RUN
     )
-    basis: str = option("gth-dzv", text, "orbitals", "Gaussian basis, by its PySCF name")
-    Emax: int | None = option(None, whole(0, 100), "orbitals", "plane waves with n² ≤ Emax")
-    nk: int | None = option(None, whole(1, 4169), "orbitals", "number of plane waves")
-    grid: float | None = option(None, real(0.05, 10), "orbitals", "grid spacing in bohr")
-    scf_cycles: int | None = option(None, whole(0, 1000), "orbitals", "most SCF cycles")
-    exchange: float = option(1.0, real(0, 2), "orbitals", "scales the exchange of mixed")
-    level_order: str = option("ascending", _ORDERS, "orbitals", "how classic indexes levels")
+    inherit: tuple[str, ...] = _stored(
+        INHERITABLE, kind.subset(*INHERITABLE), "options that start weights may still set", ALWAYS
+    )
+    seed: int = _run(42, whole(0), "seed of all random numbers", SAMPLING)
+    pretrain: int | None = _run(
+        None, whole(0), "steps on the mean-field surface first", TRAINING & TRAINS_FLOW & UNTRAINED
+    )
+    samples: int | None = _run(None, whole(2, MAX_SAMPLES), "of the final evaluation", TRAINING)
+    acc_steps: int = _run(1, whole(1, 64), "batches that make one update", STEP)
+    walker: int | None = _run(None, whole(2, MAX_BATCH), "nuclear samples in a batch", MODEL)
+    batch: int | None = _run(None, whole(1, MAX_BATCH), "electron samples for each", MODEL)
 
-    ansatz: str = option("cusp", choice("cusp", "classic"), "networks", "ours, or the JAX one")
-    nlayers: int = option(2, whole(1, 32), "networks", "transformer layers")
-    modelsize: int = option(16, _WIDTH, "networks", "transformer width")
-    nheads: int = option(4, _WIDTH, "networks", "attention heads")
-    nhidden: int = option(32, whole(1, 4096), "networks", "width of the transformer's MLP")
-    flow_steps: int | None = option(None, whole(1, 32), "networks", "stacked flow maps")
-    flow_depth: int = option(3, _DEPTH, "networks", "layers of each flow map")
-    flow_h1size: int = option(64, _WIDTH, "networks", "flow's particle width")
-    flow_h2size: int = option(16, _WIDTH, "networks", "flow's pair width")
-    wfn_depth: int = option(3, _DEPTH, "networks", "layers of the backflow")
-    wfn_h1size: int = option(32, _WIDTH, "networks", "backflow's particle width")
-    wfn_h2size: int = option(16, _WIDTH, "networks", "backflow's pair width")
-    Nf: int = option(5, _HARMONICS, "networks", "harmonics among the pair features")
-    flow_Nf: int | None = option(None, _HARMONICS, "networks", "Nf for the flow alone")
-    wfn_Nf: int | None = option(None, _HARMONICS, "networks", "Nf for the backflow alone")
-    gated: bool = option(False, flag, "networks", "three-body backflow: lower F, slower steps")
-    flow_gated: bool = option(False, flag, "networks", "three-body flow, for molecules")
+    orbital: str = _orbital(
+        "mixed", choice("mixed", "hf", "dft", "pw"), "mean field; hf for classic", ALWAYS
+    )
+    basis: str = _orbital("gth-dzv", text, "Gaussian basis, by its PySCF name", GAUSSIANS)
+    Emax: int | None = _orbital(
+        None, whole(0, 100), "plane waves with n² ≤ Emax", WAVES & UNCOUNTED
+    )
+    nk: int | None = _orbital(None, whole(1, 4169), "number of plane waves", WAVES & COUNTED)
+    grid: float | None = _orbital(None, real(0.05, 10), "grid spacing in bohr", GAUSSIANS)
+    scf_cycles: int | None = _orbital(None, whole(0, 1000), "most SCF cycles", NUMBERS & GAUSSIANS)
+    exchange: float = _orbital(1.0, real(0, 2), "scales the exchange of mixed", NUMBERS & MIXED)
+    level_order: str = _orbital(
+        "ascending", _ORDERS, "how classic indexes levels", SAMPLING & CLASSIC
+    )
 
-    Gmax: int | None = option(None, whole(1, 40), "energy", "Ewald radius, in 2π/L")
-    kappa: float | None = option(None, real(0.1, 100), "energy", "Ewald splitting, in 1/L")
-    laplacian: str = option("probe", _LAPLACIANS, "energy", "how the kinetic energy is taken")
-    precision: str = option("mixed", choice("mixed", "float64"), "energy", "of the networks")
+    ansatz: str = _net("cusp", choice("cusp", "classic"), "ours, or the JAX one", MODEL)
+    nlayers: int = _net(2, whole(1, 32), "transformer layers", MODEL)
+    modelsize: int = _net(16, _WIDTH, "transformer width", MODEL)
+    nheads: int = _net(4, _WIDTH, "attention heads", MODEL)
+    nhidden: int = _net(32, whole(1, 4096), "width of the transformer's MLP", MODEL)
+    flow_steps: int | None = _net(None, whole(1, 32), "stacked flow maps", FLOW)
+    flow_depth: int = _net(3, _DEPTH, "layers of each flow map", FLOW)
+    flow_h1size: int = _net(64, _WIDTH, "flow's particle width", FLOW)
+    flow_h2size: int = _net(16, _WIDTH, "flow's pair width", FLOW)
+    wfn_depth: int = _net(3, _DEPTH, "layers of the backflow", MODEL)
+    wfn_h1size: int = _net(32, _WIDTH, "backflow's particle width", MODEL)
+    wfn_h2size: int = _net(16, _WIDTH, "backflow's pair width", MODEL)
+    Nf: int = _net(5, _HARMONICS, "harmonics among the pair features", MODEL & SHARED_NF)
+    flow_Nf: int | None = _net(None, _HARMONICS, "Nf for the flow alone", FLOW)
+    wfn_Nf: int | None = _net(None, _HARMONICS, "Nf for the backflow alone", MODEL)
+    gated: bool = _net(False, flag, "three-body backflow: lower F, slower steps", MODEL)
+    flow_gated: bool = _net(False, flag, "three-body flow, for molecules", FLOW)
 
-    mc_alg: str = option("direct", _SAMPLERS, "Markov chains", "sampler; mcmc for classic")
-    mc_therm: int = option(5, whole(0, 10**6), "Markov chains", "rounds of thermalisation")
-    mc_init_therm: int | None = option(None, whole(0, 10**6), "Markov chains", "for new walkers")
-    mc_steps_p: int = option(100, _MOVES, "Markov chains", "nuclear moves per round")
-    mc_steps_e: int = option(400, _MOVES, "Markov chains", "electron moves per round")
-    mc_width_p: float = option(0.02, positive, "Markov chains", "nuclear step in rs·bohr")
-    mc_width_e: float = option(0.04, positive, "Markov chains", "electron step in rs·bohr")
-    lf_steps_p: int = option(50, _MOVES, "Markov chains", "leapfrog steps for nuclei")
-    lf_steps_e: int = option(10, _MOVES, "Markov chains", "leapfrog steps for electrons")
+    Gmax: int | None = _energy(None, whole(1, 40), "Ewald radius, in 2π/L", NUMBERS)
+    kappa: float | None = _energy(None, real(0.1, 100), "Ewald splitting, in 1/L", NUMBERS)
+    laplacian: str = _energy("probe", _LAPLACIANS, "how the kinetic energy is taken", SAMPLING)
+    precision: str = _energy("mixed", choice("mixed", "float64"), "of the networks", MODEL)
 
-    optimizer: str = option("natural", choice("natural", "adam"), "optimizer", "update rule")
-    freeze: tuple[str, ...] = option((), kind.blocks, "optimizer", "blocks that are not trained")
-    lr_flow: float | None = option(None, real(), "optimizer", "flow's rate")
-    lr_van: float | None = option(None, real(), "optimizer", "transformer's rate")
-    lr_wfn: float | None = option(None, real(), "optimizer", "backflow's rate")
-    damping_flow: float | None = option(None, real(), "optimizer", "flow's damping, absolute")
-    damping_van: float | None = option(None, real(), "optimizer", "transformer's damping")
-    damping_wfn: float | None = option(None, real(), "optimizer", "backflow's damping")
-    maxnorm_flow: float | None = option(None, real(), "optimizer", "cap on the flow's step")
-    maxnorm_van: float | None = option(None, real(), "optimizer", "cap on the transformer's step")
-    maxnorm_wfn: float | None = option(None, real(), "optimizer", "cap on the backflow's step")
-    decay: float | None = option(None, real(), "optimizer", "rates fall as 1/(1 + decay·step)")
-    decay_flow: float | None = option(None, real(), "optimizer", "decay for the flow alone")
-    decay_van: float | None = option(None, real(), "optimizer", "decay for the transformer alone")
-    decay_wfn: float | None = option(None, real(), "optimizer", "decay for the backflow alone")
-    clip_factor: float = option(5.0, positive, "optimizer", "in mean absolute deviations")
-    alpha: float = option(0.1, real(0, 1), "optimizer", "moving average of a dense Fisher matrix")
-    gamma: float | None = option(None, real(0, 1, open_low=True), "optimizer", "1 - momentum")
+    mc_alg: str = _chain("direct", _SAMPLERS, "sampler; mcmc for classic", SAMPLING)
+    mc_therm: int = _chain(5, whole(0, 10**6), "rounds of thermalisation", CHAINS & OLD_WALKERS)
+    mc_init_therm: int | None = _chain(None, whole(0, 10**6), "for new walkers", CHAINS)
+    mc_steps_p: int = _chain(100, _MOVES, "nuclear moves per round", CHAINS & MOVING)
+    mc_steps_e: int = _chain(400, _MOVES, "electron moves per round", CHAINS)
+    mc_width_p: float = _chain(0.02, positive, "nuclear step in rs·bohr", CHAINS & MOVING)
+    mc_width_e: float = _chain(0.04, positive, "electron step in rs·bohr", CHAINS)
+    lf_steps_p: int = _chain(50, _MOVES, "leapfrog steps for nuclei", HMC & MOVING)
+    lf_steps_e: int = _chain(10, _MOVES, "leapfrog steps for electrons", HMC)
 
-    cg_mode: str = option("qr", _SOLVERS, "solver", "natural-gradient solver")
-    solver_style: str = option("cg", choice("cg", "gmres"), "solver", "iterative method")
-    solver_tol: float = option(1e-10, positive, "solver", "its relative tolerance")
-    solver_maxiter: int | None = option(None, whole(1), "solver", "its most iterations")
-    solver_precondition: bool = option(False, flag, "solver", "precondition it")
-    init_vec_last_step: bool = option(False, flag, "solver", "start it from the last solution")
+    optimizer: str = _update("natural", choice("natural", "adam"), "update rule", LEARNING)
+    freeze: tuple[str, ...] = _update(
+        (), kind.blocks, "blocks that are not trained", STEP & FREEZABLE
+    )
+    lr_flow: float | None = _update(None, real(), "flow's rate", TRAINS_FLOW)
+    lr_van: float | None = _update(None, real(), "transformer's rate", TRAINS_VAN)
+    lr_wfn: float | None = _update(None, real(), "backflow's rate", TRAINS_WFN)
+    damping_flow: float | None = _update(
+        None, real(), "flow's damping, absolute", TRAINS_FLOW & NATURAL
+    )
+    damping_van: float | None = _update(None, real(), "transformer's damping", TRAINS_VAN & NATURAL)
+    damping_wfn: float | None = _update(None, real(), "backflow's damping", TRAINS_WFN & NATURAL)
+    maxnorm_flow: float | None = _update(
+        None, real(), "cap on the flow's step", TRAINS_FLOW & NATURAL
+    )
+    maxnorm_van: float | None = _update(
+        None, real(), "cap on the transformer's step", TRAINS_VAN & NATURAL
+    )
+    maxnorm_wfn: float | None = _update(
+        None, real(), "cap on the backflow's step", TRAINS_WFN & NATURAL
+    )
+    decay: float | None = _update(
+        None, real(), "rates fall as 1/(1 + decay·step)", UPDATE & SHARED_DECAY
+    )
+    decay_flow: float | None = _update(None, real(), "decay for the flow alone", TRAINS_FLOW)
+    decay_van: float | None = _update(None, real(), "decay for the transformer alone", TRAINS_VAN)
+    decay_wfn: float | None = _update(None, real(), "decay for the backflow alone", TRAINS_WFN)
+    clip_factor: float = _update(5.0, positive, "in mean absolute deviations", UPDATE)
+    alpha: float = _update(
+        0.1, real(0, 1), "moving average of a dense Fisher matrix", UPDATE & NATURAL & DENSE
+    )
+    gamma: float | None = _update(None, real(0, 1, open_low=True), "1 - momentum", UPDATE & NATURAL)
 
-    chunk: int | None = option(None, whole(1, MAX_BATCH), "devices", "samples computed at once")
-    remat: bool = option(False, flag, "devices", "least memory: chunks of one sample")
-    devices: int | str | None = option(None, kind.device_list, "devices", "split the batch: N|LIST")
-    virtual_devices: int | None = option(None, whole(1, 64), "devices", "make N logical CPUs")
-    placement: str | None = option(None, kind.assignments, "devices", "BLOCK=DEVICE,...")
-    num_hosts: int = option(1, whole(1, 4096), "devices", "processes that share the batch")
-    server_addr: str | None = option(None, text, "devices", "HOST:PORT of the first process")
-    host_idx: int = option(0, whole(0), "devices", "this process's index")
+    cg_mode: str = _solver("qr", _SOLVERS, "natural-gradient solver", LEARNING & NATURAL)
+    solver_style: str = _solver("cg", choice("cg", "gmres"), "iterative method", ITERATIVE)
+    solver_tol: float = _solver(1e-10, positive, "its relative tolerance", ITERATIVE)
+    solver_maxiter: int | None = _solver(None, whole(1), "its most iterations", ITERATIVE)
+    solver_precondition: bool = _solver(False, flag, "precondition it", ITERATIVE)
+    init_vec_last_step: bool = _solver(False, flag, "start it from the last solution", ITERATIVE)
 
-    save_every: int | None = option(None, whole(1), "records", "steps; otherwise each minute")
-    keep: int = option(3, whole(2), "records", "latest checkpoints to keep")
-    validate_every: int | None = option(None, whole(1), "records", "steps between validations")
-    validate_samples: int = option(1024, whole(2, MAX_SAMPLES), "records", "in a validation")
-    state_log: str | None = option(None, text, "records", "log weights to this folder or .tar")
-    state_every: int = option(1, whole(1), "records", "steps between those weights")
-    state_mode: str = option("append", choice(*kind.MODES), "records", "if that log exists")
-    track: str | None = option(None, text, "records", "append all metrics to this JSON Lines file")
-    tensorboard: bool = option(False, flag, "records", "write metrics to tensorboard/ in the run")
+    chunk: int | None = _device(None, whole(1, MAX_BATCH), "samples computed at once", MODEL)
+    remat: bool = _device(
+        False, flag, "least memory: chunks of one sample", MODEL & unless("chunk")
+    )
+    devices: int | str | None = _device(None, kind.device_list, "split the batch: N|LIST", MODEL)
+    virtual_devices: int | None = _device(None, whole(1, 64), "make N logical CPUs", MODEL)
+    placement: str | None = _device(None, kind.assignments, "BLOCK=DEVICE,...", MODEL)
+    num_hosts: int = _device(1, whole(1, 4096), "processes that share the batch", MODEL)
+    server_addr: str | None = _device(None, text, "HOST:PORT of the first process", HOSTS)
+    host_idx: int = _device(0, whole(0), "this process's index", HOSTS)
+
+    save_every: int | None = _record(None, whole(1), "steps; otherwise each minute", FOLDER)
+    keep: int = _record(3, whole(2), "latest checkpoints to keep", FOLDER)
+    validate_every: int | None = _record(None, whole(1), "steps between validations", TRAINING)
+    validate_samples: int = _record(
+        1024, whole(2, MAX_SAMPLES), "in a validation", TRAINING & given("validate_every")
+    )
+    state_log: str | None = _record(None, text, "log weights to this folder or .tar", TRAINING)
+    state_every: int = _record(
+        1, whole(1), "steps between those weights", TRAINING & given("state_log")
+    )
+    state_mode: str = _record(
+        "append", choice(*kind.MODES), "if that log exists", TRAINING & given("state_log")
+    )
+    track: str | None = _record(None, text, "append all metrics to this JSON Lines file", TRAINING)
+    tensorboard: bool = _record(False, flag, "write metrics to tensorboard/ in the run", TRAINING)
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class _Shorthands:
+    """Options that are turned into others, and not stored."""
+
+    rho: float | None = _system(None, positive, "density in g/cm³, in place of rs", MODEL)
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Fields)}
+"""The options that a Config stores."""
+OPTIONS = FIELDS | {field.name: field for field in dataclasses.fields(_Shorthands)}
+"""The options that a user may give."""
 
 
 def group(*titles: str) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfhydro.config.fields import FIELDS, without_inherited
+from tfhydro.config.fields import OPTIONS, without_inherited
 from tfhydro.config.options import flag, is_none, parse_option, suggestion
 from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError
@@ -17,7 +17,7 @@ log = logging.getLogger("tfhydro")
 
 _SUFFIXES = ("flow", "van", "wfn")
 _RATES = ("lr", "damping", "maxnorm", "decay")
-_MEAN_FIELDS = ("lcao", "pes")  # Training's, and pretraining's.
+_MEAN_OPTIONS = ("lcao", "pes")  # Training's, and pretraining's.
 _SOLVER = {
     "cg.mode": "cg_mode",
     "cg.init_vec_last_step": "init_vec_last_step",
@@ -38,7 +38,7 @@ RENAMED = {
     **{f"load_pretrain.{x}": f"load_{x}" for x in _SUFFIXES},
     **{
         f"{x}.{key}": name
-        for x in _MEAN_FIELDS
+        for x in _MEAN_OPTIONS
         for key, name in {
             "type": "orbital",
             "basis": "basis",
@@ -73,7 +73,7 @@ NO_EFFECT = {
     "K": "there is one determinant for each spin",
     **{
         f"{x}.{key}": "we choose how the SCF is converged"
-        for x in _MEAN_FIELDS
+        for x in _MEAN_OPTIONS
         for key in f"{_SCF} {_SEARCH}".split()
     },
 }
@@ -81,11 +81,11 @@ _TYPES = ("optimizer_flow", *(f"optimizer.{x}.type" for x in _SUFFIXES))
 _REMAT = tuple(f"{x}.remat" for x in _SUFFIXES)
 _SCF_KINDS = tuple(
     f"{x}.{key}"
-    for x in _MEAN_FIELDS
+    for x in _MEAN_OPTIONS
     for key in ("gamma", "xc", "smearing.smearing", "smearing.method")
 )
 _KNOWN = (
-    *(*FIELDS, *RENAMED, *SHARED, *NO_EFFECT, *_TYPES, *_REMAT, *_SCF_KINDS),
+    *(*OPTIONS, *RENAMED, *SHARED, *NO_EFFECT, *_TYPES, *_REMAT, *_SCF_KINDS),
     *("hutchinson", "folder"),
 )
 _SECTIONS = {key[:end] for key in _KNOWN for end, letter in enumerate(key) if letter == "."}
@@ -110,8 +110,8 @@ def read_options(path: PathLike, *, folder: bool = False, quiet: bool = False) -
 def _flatten(content: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in content.items():
         name = f"{prefix}{key}"
-        # The JAX program's own files leave `load:` blank.
-        if _is_remark(name) or (name == "load" and value == ""):
+        # The JAX program's own files leave these blank.
+        if _is_remark(name) or (value == "" and name.split(".")[0] in ("load", "load_pretrain")):
             continue
         if value in ("", {}):
             raise InputError(f"{name} has no value; give one, or null for the default")
@@ -138,7 +138,7 @@ def translate(pairs: Iterable[tuple[str, Any]], *, quiet: bool = False) -> dict[
 
     def put(name: str, key: str, value: Any) -> None:
         try:
-            value = None if is_none(value) else parse_option(FIELDS[name], value)
+            value = None if is_none(value) else parse_option(OPTIONS[name], value)
         except InputError as error:
             raise InputError(str(error) if key == name else f"{key}: {error}") from None
         if options.get(name) is None:
@@ -153,7 +153,7 @@ def translate(pairs: Iterable[tuple[str, Any]], *, quiet: bool = False) -> dict[
             notices.setdefault(why, []).append(key)
 
     for key, value in pairs:
-        if key in FIELDS or key in RENAMED or key in SHARED:
+        if key in OPTIONS or key in RENAMED or key in SHARED:
             put(RENAMED.get(key) or SHARED.get(key) or key, key, value)
         elif key == "hutchinson":
             if _switch(key, value):

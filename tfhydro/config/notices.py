@@ -1,41 +1,51 @@
-"""Say which of the options that a user gave have no effect on the chosen path."""
+"""Say which of the options that a user gave have no effect, as their declarations tell."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from tfhydro.config.config import Config, group
+from tfhydro.config.conditions import When
+from tfhydro.config.config import Config
+from tfhydro.config.fields import FIELDS, OPTIONS, defaults
+from tfhydro.errors import InputError
 
 log = logging.getLogger("tfhydro")
 
-_CHAINS = [name for name in group("Markov chains") if name != "mc_alg"]
-_ITERATIVE = [name for name in group("solver") if name != "cg_mode"]
-_NATURAL = [
-    *(f"{rate}_{x}" for rate in ("damping", "maxnorm") for x in ("flow", "van", "wfn")),
-    *("gamma", "alpha", *group("solver")),
-]
-_FLOW = [name for name in group("networks", "optimizer", "Markov chains") if "flow" in name]
+
+def changed(config: Config) -> list[str]:
+    """The options that differ from their defaults."""
+    usual = defaults({"ansatz": config.ansatz, "system": config.system})
+    return [name for name in FIELDS if name != "inherit" and getattr(config, name) != usual[name]]
 
 
-def notice_unused(config: Config, given: Iterable[str]) -> None:
-    """One line for each reason."""
-    c = config
-    rules = [
-        (c.mc_alg == "direct", _CHAINS, "sampling is direct; --mc_alg mcmc runs Markov chains"),
-        (c.mc_alg != "hmc", ["lf_steps_p", "lf_steps_e"], "only hmc takes leapfrog steps"),
-        (c.optimizer == "adam", _NATURAL, "the optimizer is adam"),
-        (c.cg_mode not in ("score", "vjp_jvp"), _ITERATIVE, f"{c.cg_mode} does not iterate"),
-        (c.cg_mode not in ("dense", "block"), ["alpha"], f"{c.cg_mode} keeps no Fisher matrix"),
-        (c.orbital in ("hf", "dft"), ["Emax", "nk"], f"{c.orbital} has no plane waves"),
-        (c.orbital == "pw", ["basis", "grid", "scf_cycles"], "pw has no Gaussians and no SCF"),
-        (c.orbital != "mixed", ["exchange"], "only mixed orbitals take it"),
-        (c.ansatz != "classic", ["level_order"], "only the classic ansatz has that choice"),
-        (c.positions is not None, [*_FLOW, "isotope", "pretrain"], "the nuclei are fixed"),
-        (c.num_hosts == 1, ["server_addr"], "there is one host"),
-        (c.validate_every is None, ["validate_samples"], "validate_every is not set"),
-        (c.state_log is None, ["state_every", "state_mode"], "state_log is not set"),
-    ]
-    left = set(given)
-    for applies, names, why in rules:
-        if applies and (unused := [name for name in names if name in left]):
-            log.warning(f"no effect: {', '.join(unused)} ({why})")
-            left -= set(unused)
+def why_unused(config: Config, name: str, task: str | None, unmet: Collection[When] = ()) -> str:
+    """Why this option has no effect on `task`, or nothing if it has one.
+
+    Without a task, any that might follow counts. `unmet` are conditions known to fail.
+    """
+    when = OPTIONS[name].metadata["when"]
+    if task is not None and task not in when.tasks:
+        return f"not used by {task}"
+    failed = [need for each in unmet for need in each.needs]
+    lacking = (need for need in when.needs if need in failed or not need.met(config))
+    return next((need.otherwise.format(c=config) for need in lacking), "")
+
+
+def notice_unused(
+    config: Config, names: Collection[str], task: str | None, unmet: Collection[When] = ()
+) -> None:
+    """One line for each reason. An option that would be used, but cannot be, is refused."""
+    reasons: dict[str, list[str]] = {}
+    for name in (name for name in OPTIONS if name in names):
+        if why := why_unused(config, name, task, unmet):
+            reasons.setdefault(why, []).append(name)
+        elif name == "alpha" and config.alpha == 0 and task is not None:
+            # Stored runs may hold it, so Config itself cannot refuse it.
+            raise InputError(
+                "alpha 0 would never update the Fisher matrix; alpha 1 takes each batch's alone"
+            )
+    for why, unused in reasons.items():
+        notice(unused, why)
+
+
+def notice(names: Iterable[str], why: str) -> None:
+    log.warning(f"no effect: {', '.join(names)} ({why})")

@@ -1,4 +1,4 @@
-"""How an option is declared, and how a value typed by a user becomes a checked one."""
+"""How a value typed by a user becomes a checked one."""
 
 import dataclasses
 import difflib
@@ -19,12 +19,6 @@ NETWORKS = ("flow", "occupations", "wavefunction")
 """The blocks that have weights."""
 MODES = ("append", "write", "fail")
 """What to do with output that exists: continue it, replace it, or refuse."""
-
-
-def option(default: Any, parse: Parser, group: str, text: str) -> Any:
-    """A field of Config. Where the default is None, the program chooses the value."""
-    metadata = {"parse": parse, "group": group, "help": text}
-    return dataclasses.field(default=default, metadata=metadata)
 
 
 def parse_option(field: dataclasses.Field[Any], value: Any) -> Any:

@@ -60,6 +60,9 @@ class Callback:
         """After each joint step. True stops the run."""
         return None
 
+    def evaluated(self, done: int, total: int) -> None:
+        """As the samples of the final evaluation come in."""
+
     def close(self) -> None:
         """When run() ends, for whatever reason."""
 

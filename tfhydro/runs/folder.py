@@ -24,6 +24,7 @@ from tfhydro.formats.version import FORMAT_VERSION
 from tfhydro.runs.journal import Journal, append_line
 from tfhydro.storage.checkpoints import Checkpoints
 from tfhydro.storage.stored import Stored, encode
+from tfhydro.units import RYDBERGS
 
 _FILES = (
     *("data.txt", "pretrain.txt", "validation.txt", "weights.pkl", "result.json", "jobs.jsonl"),
@@ -72,6 +73,13 @@ class RunFolder:
         except (OSError, ValueError):
             return None
         return content if isinstance(content, dict) else None
+
+    def free_energies(self, step: int) -> list[float]:
+        """The f of data.txt up to `step`, in Ha/atom. It is F less a constant."""
+        rows = self.data.rows()
+        with contextlib.suppress(ValueError):  # A damaged log shows no trend.
+            return [float(rows[i].split()[1]) / RYDBERGS for i in sorted(rows) if i <= step]
+        return []
 
     def version(self) -> list[tuple[str, int]]:
         """A value that changes whenever a checkpoint is written."""

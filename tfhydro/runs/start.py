@@ -1,10 +1,13 @@
 """Decide, before TensorFlow loads, where a run starts: anew, from weights, or a checkpoint."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from tfhydro.config.conditions import FOLDER, NEW_RUN, UNTRAINED
 from tfhydro.config.config import Config, given_options
-from tfhydro.config.fields import defaults, group
+from tfhydro.config.fields import STARTS, defaults, group
+from tfhydro.config.notices import changed, notice_unused
 from tfhydro.config.options import MODES, NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.runs.folder import RunFolder
@@ -69,6 +72,24 @@ def find_start(config: Config, folder: RunFolder | None, mode: str) -> Start:
     for origin in origins:
         sizes |= network_options(origin.stored, origin.blocks or NETWORKS)
     return Start(_inheriting(config, sizes), origins)
+
+
+def notice_start(config: Config, start: Start, folder: RunFolder | None) -> None:
+    """Note the options of `config` that training from this start will not use."""
+    names, unmet = set(changed(config)), [] if folder else [FOLDER]
+    checkpoint = start.checkpoint
+    if checkpoint and (checkpoint.step or checkpoint.progress.get("phase") == "train"):
+        unmet.append(UNTRAINED)
+        if config.pretrain == checkpoint.config.pretrain:
+            names.discard("pretrain")
+    if folder and start.resumed:
+        # The same command continues a run, so what it was started with needs no note.
+        unmet.append(NEW_RUN)
+        saved = folder.options() or {}
+        names -= {name for name in STARTS if getattr(config, name) == saved.get(name)}
+        if config.restore_path and Path(config.restore_path).resolve() == folder.path.resolve():
+            names.discard("restore_path")
+    notice_unused(start.config, names, "train", unmet)
 
 
 def _continue(config: Config, checkpoint: Stored, source: str, *, resumed: bool) -> Start:

@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfhydro.analysis.results import Result
-from tfhydro.config.config import FIELDS, STARTS, Config
+from tfhydro.config.config import Config
+from tfhydro.config.fields import FIELDS, STARTS
 from tfhydro.config.options import parse_option
 from tfhydro.formats.files import PathLike
 from tfhydro.formats.logs import LOG_COLUMNS
-from tfhydro.runs import weights
+from tfhydro.runs import cautions, weights
 from tfhydro.runs.callbacks import Callback, evaluation_seed
 from tfhydro.runs.folder import Locked, RunFolder
 from tfhydro.runs.journal import format_row, write_json
 from tfhydro.runs.recorders import recorders
-from tfhydro.runs.start import Start, find_start
+from tfhydro.runs.start import Start, find_start, notice_start
 from tfhydro.runs.stopping import Budget, Terminated, deferred_signals
 from tfhydro.storage.stored import Stored
+from tfhydro.units import RYDBERGS
 
 if TYPE_CHECKING:
     from tfhydro.runs.model import Model
@@ -67,6 +69,8 @@ class Trainer:
             self._folder.check_free()
         self._seen = self._folder.version() if self._folder else []
         start = find_start(config, self._folder, mode)
+        notice_start(config, start, self._folder)
+        cautions.check_state(start.config)
         self._callbacks: list[Callable[..., Any]] = [
             *recorders(start.config, self._folder),
             *callbacks,
@@ -88,6 +92,8 @@ class Trainer:
         progress = checkpoint.progress if checkpoint else {}
         self.iteration = checkpoint.step if checkpoint else 0
         self.resumed = start.resumed
+        self._origins = [(source, stored.config) for source, stored, _ in start.origins]
+        self._free = self.folder.free_energies(self.iteration) if self.folder else []
         self._warm = bool(progress.get("warm", "flow" in weights.trained.get(self.model, ())))
         self._pretrained = int(progress.get("pretrained", 0))
         self._pretraining = progress.get("phase", "pretrain") == "pretrain" and not self.iteration
@@ -106,6 +112,7 @@ class Trainer:
         metrics = {"epoch": self.iteration + 1, **self._engine.step(self.iteration + 1)}
         self.iteration += 1
         self._pretraining = False
+        self._free.append(metrics["f"] / RYDBERGS)
         weights.trained.setdefault(self.model, set()).add("flow")
         if self._folder is not None:
             self._rows.append(format_row(self.iteration, LOG_COLUMNS, metrics))
@@ -243,11 +250,21 @@ class Trainer:
         return config.samples or config.batchsize * min(max(self.iteration // 10, 1), 16)
 
     def _evaluate(self) -> Result:
-        samples = self._final_samples()
+        config, samples = self.model.config, self._final_samples()
         log.info(f"evaluating step {self.iteration} on {samples} fresh samples")
-        seed = evaluation_seed(self.model.config.seed, self.iteration)
+        seed = evaluation_seed(config.seed, self.iteration)
         result = self.model.evaluate(samples, seed=seed)
         if folder := self.folder:
             where = {"step": self.iteration, "pretrained": self._pretrained}
-            write_json(folder.result_file, result.to_dict() | where)
+            asked = {name: getattr(config, name) for name in ("epoch", "max_minutes")}
+            write_json(folder.result_file, result.to_dict() | where | {"asked": asked})
+        self._caution()
         return result
+
+    def _caution(self) -> None:
+        config, short = self.model.config, self.iteration < cautions.FEWEST_STEPS
+        for source, trained in self._origins if short else ():
+            cautions.check_transfer(trained, config, source)
+        warm = bool(config.weights) or (self._warm and not config.load_flow)
+        name = str(self._folder.path) if self._folder else "the run"
+        cautions.check_convergence(self._free, name, warm=warm or not short)

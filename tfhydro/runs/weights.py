@@ -9,9 +9,11 @@ import numpy as np
 
 from tfhydro.config import options as kind
 from tfhydro.config.config import STARTS, Config, given_options
+from tfhydro.config.notices import notice_unused
 from tfhydro.config.options import NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, check_output, write_atomically
+from tfhydro.runs import cautions
 from tfhydro.storage.sources import read_model, ungated_flow
 from tfhydro.storage.stored import Arrays, Stored, encode
 
@@ -50,6 +52,8 @@ def load(
         raise InputError(f"{name} is an option of training; load() takes its weights from {source}")
     stored = read_model(source, step=step, hints=options)
     config = stored.config.replace(**_pinned_steps(stored) | options)
+    notice_unused(config, options, None)
+    cautions.check_loaded(stored, config, source)
 
     from tfhydro.runs.model import Model
 

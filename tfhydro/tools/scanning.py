@@ -1,45 +1,53 @@
 """Train a grid of densities and temperatures, each point starting from a finished neighbour."""
 
 import gc
+import hashlib
 import logging
 import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tfhydro.config.config import FIELDS, STARTS, Config
+from tfhydro.config.config import Config
+from tfhydro.config.fields import FIELDS, OPTIONS, SESSION, STARTS
+from tfhydro.config.notices import notice
 from tfhydro.config.options import items, parse_option
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, make_folder
+from tfhydro.runs.callbacks import Metrics
 from tfhydro.runs.folder import Locked, RunFolder
 from tfhydro.runs.start import find_start
 from tfhydro.runs.stopping import Terminated
 from tfhydro.runs.trainer import Trainer
-
-if TYPE_CHECKING:
-    from tfhydro.runs.callbacks import Metrics
+from tfhydro.runs.weights import size
 
 log = logging.getLogger("tfhydro")
 
 MAX_POINTS = 1024
 
+Axis = float | str | Iterable[float] | None
+
 
 def scan(
     config: Config,
     *,
-    rs: float | str | Iterable[float],
-    T: float | str | Iterable[float],
+    rs: Axis = None,
+    rho: Axis = None,
+    T: Axis = None,
     out: PathLike,
     part: tuple[int, int] = (1, 1),
-    callbacks: Iterable[Callable[[int, "Metrics", Trainer], Any]] = (),
+    callbacks: Iterable[Callable[[int, Metrics, Trainer], Any]] = (),
 ) -> dict[str, Any]:
     """Train and evaluate every (rs, T) in its own folder under `out`, from hot to cold.
 
-    Calling it again does what is left. `part=(k, N)` takes the k-th of N stretches of the grid.
-    Returns {"points": [...]}, each with rs, T, folder, a status ("done", "failed", or "running"
-    in another job), and its result's keys or an `error`. max_minutes holds for each point.
+    `rho` in g/cm³ may replace `rs`, and an axis left out has the config's value. Calling it again
+    does what is left, and what more steps, minutes or samples ask for. `part=(k, N)` takes the
+    k-th of N stretches of the grid. max_minutes holds for each point, and each has its own seed.
+
+    Returns {"points": [...]}, each with rs, rho, T, folder, a status ("done", "failed", or
+    "running" in another job), and its result's keys or an `error`.
     """
-    grid = _grid(config, rs, T)
+    grid = _grid(config, rs, rho, T)
     index, parts = part
     if not 1 <= index <= parts:
         raise InputError(f"part must be k/N with k from 1 to N, not {index}/{parts}")
@@ -55,12 +63,14 @@ def scan(
     for number, point in enumerate(mine, 1):
         folder = folders[point]
         log.info(f"point {number} of {len(mine)}: {folder.path}")
-        entry = {"rs": point.rs, "T": point.T, "folder": str(folder.path), "status": "done"}
+        entry = {"rs": point.rs, "rho": point.rho, "T": point.T, "folder": str(folder.path)}
+        entry["status"] = "done"
         try:
             entry |= _finish(point, folders, callbacks)
         except Terminated:
             raise
-        except Locked:
+        except Locked as error:
+            log.warning(str(error))
             entry["status"] = "running"
         except Exception as error:  # Whatever ends one point, the others are still wanted.
             entry |= {"status": "failed", "error": str(error) or type(error).__name__}
@@ -70,41 +80,78 @@ def scan(
     return {"points": points}
 
 
-def _grid(config: Config, rs: Any, T: Any) -> list[Config]:
+def _grid(config: Config, rs: Axis, rho: Axis, T: Axis) -> list[Config]:
     """Isotherm by isotherm, back and forth, so that each point is next to the one before."""
-    radii, temperatures = (
-        sorted({parse_option(FIELDS[name], value) for value in items(values)})
-        for name, values in (("rs", rs), ("T", T))
-    )
+    if rs is not None and rho is not None:
+        raise InputError("give rs or rho, not both")
+
+    def axis(name: str, values: Axis) -> list[float]:
+        values = getattr(config, name) if values is None else values
+        return sorted({parse_option(OPTIONS[name], value) for value in items(values)})
+
+    radii, temperatures = axis("rs", rs) if rho is None else axis("rho", rho)[::-1], axis("T", T)
     if not 0 < (count := len(radii) * len(temperatures)) <= MAX_POINTS:
         raise InputError(f"a scan takes 1 to {MAX_POINTS} points, not {count}")
     return [
-        config.replace(rs=radius, T=temperature)
+        config.replace(**{"rs" if rho is None else "rho": radius}, T=temperature)
         for row, temperature in enumerate(reversed(temperatures))
         for radius in (radii[::-1] if row % 2 else radii)
     ]
+
+
+def _own_seed(point: Config) -> int:
+    """From the scan's seed and the state point: shared noise would correlate the points' errors."""
+    key = f"{point.seed} {point.rs:.10g} {point.T:.10g}"
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:4]) // 2
 
 
 def _finish(
     point: Config, folders: dict[Config, RunFolder], callbacks: list[Any]
 ) -> dict[str, Any]:
     folder = folders[point]
+    records = {name: getattr(point, name) for name in ("state_log", "track")}
+    own = {name: folder.path / Path(path).name for name, path in records.items() if path}
+    config = point.replace(**own, seed=_own_seed(point))
     if (saved := folder.options()) is not None and folder.checkpoints.paths():
-        config = point.replace(**{name: saved.get(name) for name in STARTS})
-        find_start(config, folder, "append")
-        result = folder.result()
-        if result and (point.max_minutes is not None or result.get("step", 0) >= point.epoch):
+        old = Config(**saved)
+        if old.seed not in (config.seed, point.seed):  # Version 0.1 gave all the scan's own.
+            raise InputError(f"it was begun with another seed than {point.seed}; use another out")
+        config = config.replace(**{name: getattr(old, name) for name in (*STARTS, "seed")})
+        started = find_start(config, folder, "append").config
+        if (result := folder.result()) and _is_enough(result, old, config):
+            _notice_late(old, started, result)
             return result | {"warm_start": config.weights}
     elif done := [other for other in folders if folders[other].result()]:
         nearest = min(done, key=lambda other: _distance(point, other))
         source = str(folders[nearest].path / "weights.pkl")
-        config = point.replace(**dict.fromkeys(STARTS) | {"weights": source})
-    else:
-        config = point
-    records = {name: getattr(config, name) for name in ("state_log", "track")}
-    config = config.replace(**{k: folder.path / Path(v).name for k, v in records.items() if v})
+        config = config.replace(**dict.fromkeys(STARTS) | {"weights": source})
     trainer = Trainer(config, out=folder.path, callbacks=callbacks)
     return trainer.run().to_dict() | {"step": trainer.iteration, "warm_start": config.weights}
+
+
+def _is_enough(result: dict[str, Any], old: Config, new: Config) -> bool:
+    """Whether a result has the steps and samples asked for, or has had all the time allowed."""
+    asked = result.get("asked") or {"epoch": old.epoch, "max_minutes": old.max_minutes}
+    timed_out = (
+        new.max_minutes is not None
+        and new.max_minutes <= (asked["max_minutes"] or 0)
+        and new.epoch <= asked["epoch"]
+    )
+    trained = result.get("step", 0) >= new.epoch or timed_out
+    return trained and result.get("samples", 0) >= (new.samples or 0)
+
+
+def _notice_late(old: Config, new: Config, result: dict[str, Any]) -> None:
+    """Say what a finished point leaves undone."""
+    if (step := result.get("step", 0)) < new.epoch:
+        log.warning(f"max_minutes ended a point at step {step} of {new.epoch}; raise it to go on")
+    late = [
+        name
+        for name in FIELDS
+        if name not in (*SESSION, "inherit") and size(old, name) != size(new, name)
+    ]
+    if late:
+        notice(late, "finished points are kept; a larger epoch trains them further")
 
 
 def _distance(a: Config, b: Config) -> float:

@@ -1,0 +1,121 @@
+"""When an option has an effect: in which tasks, and under which other options."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tfhydro.config.options import NETWORKS
+
+TASKS = ("train", "bench", "plan", "evaluate", "scf")
+"""A scan is `train`, and drawing samples is `evaluate`."""
+
+
+class Need(NamedTuple):
+    met: Callable[[Any], bool]
+    """Of a Config."""
+    otherwise: str
+    """Why the option has no effect where the need is not met. `{c}` is the Config."""
+
+
+@dataclasses.dataclass(frozen=True)
+class When:
+    """The tasks that use an option, and all that it needs to do so. `a & b` asks for both."""
+
+    tasks: frozenset[str] = frozenset(TASKS)
+    needs: tuple[Need, ...] = ()
+
+    def __and__(self, other: "When") -> "When":
+        return When(self.tasks & other.tasks, self.needs + other.needs)
+
+
+def only(*tasks: str) -> When:
+    return When(frozenset(tasks))
+
+
+def needs(met: Callable[[Any], bool], otherwise: str) -> When:
+    return When(needs=(Need(met, otherwise),))
+
+
+def unless(name: str) -> When:
+    """The option `name` outranks this one."""
+    return needs(lambda c: not getattr(c, name), f"{name} outranks it")
+
+
+def given(name: str) -> When:
+    """This option is a detail of the option `name`."""
+    return needs(lambda c: getattr(c, name) is not None, f"{name} is not set")
+
+
+def _having_weights(c: Any) -> set[str]:
+    moving = c.system == "hydrogen" and c.positions is None
+    return {block for block in NETWORKS if moving or block != "flow"}
+
+
+def _trained(c: Any) -> set[str]:
+    return _having_weights(c) - set(c.freeze)
+
+
+def _has_own(c: Any, blocks: set[str], pattern: str) -> bool:
+    """Whether each of these blocks has a value of its own for an option that all can share."""
+    suffixes = {"flow": "flow", "occupations": "van", "wavefunction": "wfn"}
+    return all(getattr(c, pattern.format(suffixes[block])) is not None for block in blocks)
+
+
+def _unfrozen(block: str) -> When:
+    return needs(lambda c: block not in c.freeze, f"the block {block} is frozen")
+
+
+ALWAYS = When()
+MODEL = only("train", "bench", "plan", "evaluate")
+NUMBERS = only("train", "bench", "evaluate", "scf")
+"""Changes what is computed, and not the size of any array."""
+SAMPLING = MODEL & NUMBERS
+STEP = only("train", "bench", "plan")
+TRAINING = only("train")
+
+NUCLEI = needs(lambda c: c.system == "hydrogen", "the electron gas has no nuclei")
+MOVING = NUCLEI & needs(lambda c: c.positions is None, "the nuclei are fixed")
+FLOW = MODEL & MOVING
+SHARED_NF = needs(
+    lambda c: not _has_own(c, _having_weights(c) - {"occupations"}, "{}_Nf"),
+    "each network has its own",
+)
+CLASSIC = needs(lambda c: c.ansatz == "classic", "only the classic ansatz has that choice")
+
+GAUSSIANS = needs(lambda c: c.orbital != "pw", "pw has no Gaussians and no SCF")
+WAVES = needs(lambda c: c.orbital in ("mixed", "pw"), "{c.orbital} has no plane waves")
+UNCOUNTED = needs(lambda c: c.orbital != "pw" or c.nk is None, "nk outranks it")
+COUNTED = needs(lambda c: c.orbital == "pw", "only pw takes a count; mixed takes Emax")
+MIXED = needs(lambda c: c.orbital == "mixed", "only mixed orbitals take it")
+
+CHAINS = SAMPLING & needs(
+    lambda c: c.mc_alg != "direct", "sampling is direct; mc_alg mcmc runs Markov chains"
+)
+HMC = CHAINS & needs(lambda c: c.mc_alg == "hmc", "only hmc takes leapfrog steps")
+OLD_WALKERS = needs(
+    lambda c: c.mc_init_therm is None or bool(c.weights or c.restore_path),
+    "new walkers take mc_init_therm",
+)
+
+FREEZABLE = needs(lambda c: _trained(c) != _having_weights(c), "it names no block with weights")
+LEARNING = STEP & needs(lambda c: bool(_trained(c)), "every block is frozen")
+UPDATE = LEARNING & NUMBERS
+TRAINS_FLOW = MOVING & _unfrozen("flow") & UPDATE
+TRAINS_VAN = _unfrozen("occupations") & UPDATE
+TRAINS_WFN = _unfrozen("wavefunction") & UPDATE
+SHARED_DECAY = needs(lambda c: not _has_own(c, _trained(c), "decay_{}"), "each network has its own")
+NATURAL = needs(lambda c: c.optimizer == "natural", "the optimizer is {c.optimizer}")
+DENSE = needs(lambda c: c.cg_mode == "dense", "{c.cg_mode} keeps no Fisher matrix between steps")
+ITERATIVE = (
+    UPDATE
+    & NATURAL
+    & needs(lambda c: c.cg_mode in ("score", "vjp_jvp"), "{c.cg_mode} does not iterate")
+)
+HOSTS = MODEL & needs(lambda c: c.num_hosts > 1, "there is one host")
+
+# A Config cannot tell these, so the Trainer says when they are not met.
+NEW_RUN = needs(lambda c: True, "the run in the folder goes on; mode write starts anew")
+UNTRAINED = needs(lambda c: True, "the run is past its pretraining")
+FOLDER = TRAINING & needs(lambda c: True, "there is no run folder")
+
+START = STEP & NEW_RUN & unless("restore_path")
