@@ -58,7 +58,7 @@ def _kernel(function: Callable[..., Any], form: Hashable) -> Callable[..., Any]:
         with contextlib.suppress(keys.Foreign):
             specs = specs_of(form)
             body = _program(flat, keys.describe((function, form)), specs).caller(specs)
-    return tf.function(sealed, jit_compile=body is flat, autograph=False)  # type: ignore[no-any-return]
+    return tf.function(sealed, jit_compile=body is flat, autograph=False)
 
 
 def _program(flat: Callable[..., Any], identity: Any, specs: list[tf.TensorSpec]) -> Program:
