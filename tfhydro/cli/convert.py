@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfhydro.cli.arguments import add_options, gather
+from tfhydro.config.notices import notice_unused
 from tfhydro.errors import InputError
 from tfhydro.formats.files import check_output, read_bytes, write_atomically
 from tfhydro.runs.weights import assign_stored
@@ -45,6 +46,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     stored = checkpoint.convert(content, path, options)
     stored = dataclasses.replace(stored, config=stored.config.replace(**options))
     config = stored.config
+    notice_unused(config, args.typed, None)
     if stored.walkers and stored.walkers["nuclei"].shape[1] != config.n:
         raise InputError(f"{path} has {stored.walkers['nuclei'].shape[1]} atoms, not {config.n}")
     walkers = checkpoint.stored_samples(content, stored, path) if args.check else []

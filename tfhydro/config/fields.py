@@ -126,7 +126,9 @@ class Fields:
     pretrain: int | None = _run(
         None, whole(0), "steps on the mean-field surface first", TRAINING & TRAINS_FLOW & UNTRAINED
     )
-    samples: int | None = _run(None, whole(2, MAX_SAMPLES), "of the final evaluation", TRAINING)
+    samples: int | None = _run(
+        None, whole(2, MAX_SAMPLES), "samples of the final evaluation", TRAINING
+    )
     acc_steps: int = _run(1, whole(1, 64), "batches that make one update", STEP)
     walker: int | None = _run(None, whole(2, MAX_BATCH), "nuclear samples in a batch", MODEL)
     batch: int | None = _run(None, whole(1, MAX_BATCH), "electron samples for each", MODEL)
@@ -138,7 +140,9 @@ class Fields:
     Emax: int | None = _orbital(
         None, whole(0, 100), "plane waves with n² ≤ Emax", WAVES & UNCOUNTED
     )
-    nk: int | None = _orbital(None, whole(1, 4169), "number of plane waves", WAVES & COUNTED)
+    nk: int | None = _orbital(
+        None, whole(1, 4169), "number of plane waves, for pw", WAVES & COUNTED
+    )
     grid: float | None = _orbital(None, real(0.05, 10), "grid spacing in bohr", GAUSSIANS)
     scf_cycles: int | None = _orbital(None, whole(0, 1000), "most SCF cycles", NUMBERS & GAUSSIANS)
     exchange: float = _orbital(1.0, real(0, 2), "scales the exchange of mixed", NUMBERS & MIXED)

@@ -19,7 +19,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag in ("int", "float", "bool", "timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 _Loader.add_constructor("tag:yaml.org,2002:null", lambda _, node: None if node.value else "")
 
 
