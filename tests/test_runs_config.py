@@ -1,6 +1,7 @@
 """Options, YAML and XYZ files, as people type and save them."""
 
 import dataclasses
+import json
 from pathlib import Path
 
 import numpy as np
@@ -196,3 +197,12 @@ def test_start_weights_lend_only_what_was_left_open(tmp_path):
     kept = start(Config(**Config(flow_gated=False, exchange=1).to_dict()))
     assert (kept.gated, kept.flow_gated, kept.exchange) == (True, False, 1)
     assert start(Config(**Config().to_dict() | {"exchange": 0.5})).exchange == 0.5
+
+
+def test_protons_beside_the_file_or_outranked_by_stored_nuclei(tmp_path, caplog):
+    write(tmp_path, XYZ, "a.xyz")
+    config = Config.read(write(tmp_path, "protons: a.xyz@0"))
+    saved = write(tmp_path, json.dumps(config.to_dict()))
+    assert Config.read(saved) == config and not caplog.text
+    write(tmp_path, XYZ.replace("H 1", "H 0.25"), "a.xyz")
+    assert Config.read(saved) == config and "no effect: protons" in caplog.text

@@ -3,15 +3,19 @@
 import logging
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tfhydro.config.fields import OPTIONS, without_inherited
 from tfhydro.config.options import flag, is_none, parse_option, suggestion
 from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike
+from tfhydro.formats.xyz import read_xyz
 
 log = logging.getLogger("tfhydro")
 
@@ -100,11 +104,25 @@ def read_options(path: PathLike, *, folder: bool = False, quiet: bool = False) -
         options = without_inherited(translate(_flatten(content), quiet=quiet))
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
-    if options.get("protons") and not options.get("positions"):
+    if options.get("protons") and options.get("positions"):
+        _check_nuclei(options, file)
+    elif options.get("protons"):
         name = re.sub(r"@-?\d+$", "", options["protons"])
         if not os.path.exists(name) and os.path.exists(file.parent / name):
             options["protons"] = str(file.parent / options["protons"])
     return options if folder else {k: v for k, v in options.items() if k != "folder"}
+
+
+def _check_nuclei(options: Mapping[str, Any], file: Path) -> None:
+    """A run's file holds the nuclei themselves, which outrank a `protons` that was edited."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nuclei = read_xyz(options["protons"])[0]
+    except InputError:  # The run does not need that file again.
+        return
+    stored = np.array(options["positions"])
+    if nuclei.shape != stored.shape or not np.allclose(nuclei, stored):
+        log.warning(f"no effect: protons (positions in {file} differ, and outrank it)")
 
 
 def _flatten(content: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
