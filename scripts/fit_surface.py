@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 import tfhydro
-from tfhydro.devices.batching import map_chunks
+from tfhydro.devices.allocation import cores
+from tfhydro.devices.batching import Chunks, map_chunks
 from tfhydro.orbitals.kohn_sham import SURFACE_TERMS
 from tfhydro.runs import parts
 from tfhydro.units import KB
@@ -32,7 +33,8 @@ def differences(model: tfhydro.Model, samples: int) -> tuple[np.ndarray, np.ndar
 
     nuclei = record.nuclei[:: config.draws]
     twists = np.tile(config.twist_shift, (len(nuclei), 1))
-    compute = tf.function(lambda *inputs: map_chunks(mean_field, inputs, 1), autograph=False)
+    chunks = Chunks(1, cores())
+    compute = tf.function(lambda *inputs: map_chunks(mean_field, inputs, chunks), autograph=False)
     free, terms = map(np.asarray, compute(nuclei, twists))
     lacking = electronic - free
     return terms - terms.mean(axis=0), lacking - lacking.mean()

@@ -148,7 +148,8 @@ def test_running_out_of_memory_shrinks_the_stage_then_names_it():
 
     with pytest.warns(TfhydroWarning, match="stage orbitals"):
         assert within_memory(call, model.chunks, lambda: None).numpy().tolist() == [2, 2]
-    assert model.chunks == {"flow": 4, "orbitals": 1, "occupations": 4, "wavefunction": 4}
+    sizes = {block: chunks.size for block, chunks in model.chunks.items()}
+    assert sizes == {"flow": 4, "orbitals": 1, "occupations": 4, "wavefunction": 4}
 
     def hopeless():
         raise tf.errors.ResourceExhaustedError(None, None, "[[stage_update/MatMul]]")

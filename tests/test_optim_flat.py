@@ -84,6 +84,15 @@ def test_scores_match_the_closed_form_for_any_chunk(chunk, compiled):
     np.testing.assert_allclose(run(x, t), expected, atol=1e-14)
 
 
+def test_scores_of_an_lstm_match_a_tape_for_each_sample():
+    net = keras.Sequential([keras.Input((3, 1)), keras.layers.LSTM(1)])
+    flat, x = Flat(net), tf.reshape(tf.range(6.0) / 6, [2, 3, 1])
+    for sample, found in zip(x, scores(lambda s: net(s[None])[0, 0], net, x), strict=True):
+        with tf.GradientTape() as tape:
+            y = net(sample[None])
+        np.testing.assert_allclose(found, flat.flatten(tape.gradient(y, flat.variables)), atol=1e-7)
+
+
 def test_the_manuals_example_fits_its_data():
     page = (Path(__file__).parents[1] / "docs" / "optim.md").read_text(encoding="utf-8")
     code, names = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {}

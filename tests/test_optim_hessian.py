@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from scipy.linalg import block_diag
+from scipy.optimize import nnls
 
-from tfhydro.errors import InputError
+from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.optim import Flat, Newton, hessian_blocks, hessian_vector_product, split_groups
 
 TWO = ["CPU:1", "CPU:2"]
@@ -55,6 +56,31 @@ def test_linear_and_unused_groups_give_zeros():
     np.testing.assert_array_equal(assembled, np.diag([0, 0, 0, 0, 24]))
 
 
+def test_hessians_through_loops_match_finite_differences():
+    w = tf.Variable(np.array([0.3, 0.7, -0.4]))
+
+    @tf.function(autograph=False)
+    def loss():
+        def turn(i, h):
+            return i + 1, h + w[2] * tf.sin(h * w[0] + w[1])
+
+        return tf.while_loop(lambda i, _: i < 3, turn, (0, w[1]))[1] ** 2
+
+    def at(shift):
+        w.assign(centre + shift)
+        return float(loss())
+
+    (found,), centre, steps = hessian_blocks(loss, [w])[0], w.numpy(), 1e-4 * np.eye(3)
+    differences = [[at(a + b) - at(a - b) - at(b - a) + at(-a - b) for a in steps] for b in steps]
+    np.testing.assert_allclose(found, np.array(differences) / 4e-8, atol=1e-6)
+
+
+def test_hessian_of_map_fn_over_the_weights():
+    w = tf.Variable(np.array([1.0, 2.0]))
+    blocks = hessian_blocks(lambda: tf.reduce_sum(tf.map_fn(lambda v: v * v * v, w)), [w])
+    np.testing.assert_array_equal(blocks[0][0], np.diag([6, 12]))
+
+
 def test_hessian_vector_product(problem):
     loss, groups, expected = problem
     vector = np.arange(len(expected), dtype=float)
@@ -89,12 +115,33 @@ def test_newton_step_on_a_quadratic(block_diagonal):
 def test_newton_descends_rosenbrock_from_an_indefinite_start_and_stays_put_on_nan():
     x, y, stiffness = (tf.Variable(value, dtype=tf.float64) for value in (-0.5, 2.0, np.nan))
     newton = Newton(lambda: (1 - x) ** 2 + stiffness * (y - x**2) ** 2, [[x, y]])
-    assert newton.step()["rate"] == 0 and list(newton.flat.read()) == [-0.5, 2.0]
+    with pytest.warns(TfhydroWarning, match="loss or its gradient is not finite"):
+        assert newton.step()["rate"] == 0 and list(newton.flat.read()) == [-0.5, 2.0]
     stiffness.assign(100)
     reports = [newton.step() for _ in range(40)]
     assert np.all(np.diff([report["loss"] for report in reports]) <= 0)
     assert any(0 < report["rate"] < 1 for report in reports)
     np.testing.assert_allclose(newton.flat.read(), 1, atol=1e-10)
+
+
+def test_newton_reports_a_hessian_that_is_not_finite():
+    x = tf.Variable(np.array([0.0, 1.0]))
+    newton = Newton(lambda: tf.reduce_sum(x**1.5), [x])  # Only the curvature diverges at zero.
+    with pytest.warns(TfhydroWarning, match="Hessian is not finite"):
+        report = newton.step()
+    assert not report["finite"] and report["rate"] == 0 and list(x.numpy()) == [0, 1]
+
+
+def test_newton_finds_the_minimum_within_constraints():
+    rng = np.random.default_rng(2)
+    a, b = rng.normal(size=(8, 5)) + 1, rng.normal(size=8)
+    x = keras.Variable(np.full(5, -1.0), dtype="float64")
+    x.constraint = keras.constraints.NonNeg()
+    newton = Newton(lambda: tf.reduce_sum((tf.reduce_sum(x * a, 1) - b) ** 2), split_groups(x, 1))
+    assert all(newton.step()["finite"] for _ in range(30))
+    expected = nnls(a, b)[0]
+    assert 0 < np.count_nonzero(expected) < 5
+    np.testing.assert_allclose(x.numpy(), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(

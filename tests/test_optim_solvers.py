@@ -1,6 +1,7 @@
 """Every solver against dense NumPy, on one device and under MirroredStrategy."""
 
-import functools
+from types import SimpleNamespace
+from unittest import mock
 
 import keras
 import numpy as np
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from scipy.linalg import block_diag
 from tensorflow.python.eager import context
 
+from tfhydro import optim
+from tfhydro.devices import Layout
 from tfhydro.errors import InputError
 from tfhydro.optim import Adam, NaturalGradient, Solver, krylov, matrix
 from tfhydro.optim.direct import damped_solve
@@ -62,53 +65,38 @@ def reference(data, solver, *, lr, damping, relative_damping, momentum, max_norm
     return theta, norms
 
 
-class Replicas:
-    def __init__(self):
-        self.context = tf.distribute.get_replica_context()
-        self.size = self.context.num_replicas_in_sync
-        self.index = self.context.replica_id_in_sync_group
-        self.gathered = []
-
-    def sum(self, x):
-        return self.context.all_reduce("SUM", x)
-
-    def gather(self, x):
-        self.gathered.append(x.shape)
-        return self.context.all_gather(x, 0)
-
-
-@functools.cache
-def mirrored():
-    class Apart(tf.distribute.MirroredStrategy):
-        _collective_key_base = 7_000_000  # two strategies in a process otherwise share their keys
-
-    return Apart(["CPU:0", "CPU:1"])
+@pytest.fixture
+def replicas(request, monkeypatch):
+    """1; 2 that gather their scores in slices; or "whole", 2 that gather them at once."""
+    if request.param == 2:
+        monkeypatch.setattr(matrix, "WHOLE_BYTES", 0)
+    return request.param
 
 
 def stepper(optimizer, replicas):
     if replicas == 1:
         return tf.function(optimizer.apply, autograph=False)
-    strategy = mirrored()
-
-    def replica(raw, residuals):
-        peers = Replicas()
-        raw, residuals = (tf.stack(tf.split(x, replicas))[peers.index] for x in (raw, residuals))
-        proposal = optimizer.propose(raw, residuals, peers=peers)
-        assert all(shape.num_elements() < raw.shape.num_elements() for shape in peers.gathered)
-        return proposal
+    layout = Layout(["CPU:0", "CPU:1"])
 
     @tf.function(autograph=False)
-    def step(raw, residuals):
-        proposals = strategy.run(
-            tf.autograph.experimental.do_not_convert(replica), (raw, residuals)
-        )
-        return optimizer.commit(strategy.experimental_local_results(proposals)[0])
+    def step(*batch):
+        def replica(peers):
+            raw, residuals = (tf.stack(tf.split(x, 2))[peers.index] for x in batch)
+            with mock.patch.object(peers, "gather", wraps=peers.gather) as gather:
+                proposal = optimizer.propose(raw, residuals, peers=peers)
+            largest = max(call.args[0].shape.num_elements() for call in gather.call_args_list)
+            assert (largest == raw.shape.num_elements()) == (replicas == "whole")
+            return proposal
+
+        return optimizer.commit(layout.run(replica))
 
     return step
 
 
 @pytest.mark.parametrize(
-    ("name", "replicas"), [(s, n) for s in SOLVERS for n in (1, 2) if (s, n) != ("cg", 2)]
+    ("name", "replicas"),
+    [(s, n) for s in SOLVERS for n in (1, 2) if (s, n) != ("cg", 2)] + [("qr", "whole")],
+    indirect=["replicas"],
 )
 def test_steps_match_numpy_and_bad_batches_change_nothing(name, replicas):
     optimizer = NaturalGradient(weights(), solver=SOLVERS[name], **SETTINGS)
@@ -133,6 +121,7 @@ def test_steps_match_numpy_and_bad_batches_change_nothing(name, replicas):
     ("name", "style", "replicas"),
     [(name, "cg", 1) for name in ("qr", "svd", "score", "dense")]
     + [("score", "gmres", 1), ("score", "cg", 2)],
+    indirect=["replicas"],
 )
 def test_singular_system_without_damping_gives_the_least_squares_step(name, style, replicas):
     rng = np.random.default_rng(1)
@@ -171,7 +160,7 @@ def test_float32_scores_with_a_large_mean_over_several_panels_and_slices(count):
     assert np.linalg.norm(optimizer.flat.read() + expected) < 1e-4 * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.parametrize("replicas", [1, 2], indirect=True)
 def test_warm_start_from_the_solution_needs_no_iteration(replicas):
     solver = Solver("score", tol=1e-8, warm_start=True)
     step = stepper(NaturalGradient(weights(), lr=1, damping=1.0, solver=solver), replicas)
@@ -245,6 +234,45 @@ def test_adam_on_two_replicas_matches_keras_with_a_schedule():
         scores, r = normalised(*batch)
         theirs.apply([tf.constant(scores.T @ r)], [theta])
     np.testing.assert_allclose(ours.flat.read(), theta.numpy(), atol=1e-5)  # Keras's float32 betas
+
+
+def test_adam_that_takes_over_steps_like_a_fresh_one_and_its_old_state_goes_on():
+    fresh, heir, resumed = (Adam(weights(), lr=0.1) for _ in range(3))
+    heir.state["step"].assign(5000)
+    for i, batch in enumerate(batches(4)):
+        if i == 2:
+            resumed.flat.assign(fresh.flat.read())
+            for name in ("step", "mean", "square"):  # all that the first release stored
+                resumed.state[name].assign(fresh.state[name])
+        for each in (fresh, heir, resumed):
+            each.apply(*batch)
+    np.testing.assert_array_equal(heir.flat.read(), fresh.flat.read())
+    np.testing.assert_array_equal(resumed.flat.read(), fresh.flat.read())
+
+
+@pytest.mark.parametrize("make", [Adam, lambda v, lr: NaturalGradient(v, lr=lr, damping=0.1)])
+def test_constraints_follow_each_change(make):
+    layer = keras.layers.Dense(1, use_bias=False, kernel_constraint="non_neg", dtype="float64")
+    layer.build((None, 20))
+    clipped = tf.Variable(np.zeros(10), constraint=lambda x: tf.clip_by_value(x, -0.01, 0.01))
+    bound, plain = make([layer, clipped], lr=1), make(weights(), lr=1)
+    bound.flat.assign(np.zeros(P))
+    for each in (bound, plain):
+        each.apply(*batches(1)[0])
+    free = plain.flat.read().numpy()
+    assert free[:20].min() < 0 and np.abs(free[20:]).max() > 0.01
+    expected = np.append(np.maximum(free[:20], 0), np.clip(free[20:], -0.01, 0.01))
+    np.testing.assert_allclose(bound.flat.read(), expected, atol=1e-9)
+
+
+def test_the_released_name_of_peers_still_works():
+    twin = SimpleNamespace(size=2, index=0, sum=lambda x: 2 * x)
+    twin.gather = lambda x: tf.concat([x, x], 0)
+    optimizer, (batch,) = NaturalGradient(weights(), lr=1, damping=0.1), batches(1)
+    with mock.patch.object(twin, "gather", wraps=twin.gather) as gather:
+        change = optimizer.propose(*batch, exchange=twin).change
+    np.testing.assert_allclose(change, optimizer.propose(*batch).change, atol=1e-12)
+    assert gather.called and optim.Exchange is optim.Peers
 
 
 @pytest.mark.parametrize(

@@ -25,5 +25,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
             for t in report["tensors"]
         )
         print_table(("stage", "tensor", "shape", "MB", "device"), rows)
+        at_once = (f"{k} {report['in_flight'][k]}×{size}" for k, size in report["chunks"].items())
+        print(f"chunks in flight × samples in each: {', '.join(at_once)}")
         print(f"predicted peak: {report['peak_bytes'] / 1e6:.0f} MB above the idle process")
     return report

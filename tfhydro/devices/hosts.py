@@ -2,18 +2,22 @@
 
 import contextlib
 import functools
+import ipaddress
 import json
 import os
 import socket
 import time
 from collections.abc import Iterator
+from typing import NoReturn
 
 import tensorflow as tf
 
+from tfhydro.devices.replicas import communication
 from tfhydro.errors import InputError, RunError
 
 PATIENCE = 300
 """Seconds that processes wait for each other to start."""
+_EXAMPLE = '{"cluster": {"worker": ["a:9999", "b:9999"]}, "task": {"type": "worker", "index": 0}}'
 
 
 @functools.cache
@@ -27,16 +31,12 @@ def join(count: int, address: str | None, index: int) -> tf.distribute.Strategy 
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
             cluster, task_type="worker", task_id=index, rpc_layer="grpc"
         )
-    elif os.environ.get("TF_CONFIG"):
+    elif os.environ.get("TF_CONFIG") and _describes_cluster(os.environ["TF_CONFIG"]):
         resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
-        try:
-            if not resolver.cluster_spec().jobs:
-                return None
-        except (ValueError, TypeError) as error:
-            raise InputError(f"TF_CONFIG does not describe a cluster: {error}") from error
     else:
         return None
-    return tf.distribute.MultiWorkerMirroredStrategy(resolver)
+    gpus = [gpu.name for gpu in tf.config.get_visible_devices("GPU")]
+    return tf.distribute.MultiWorkerMirroredStrategy(resolver, communication(gpus))
 
 
 @contextlib.contextmanager
@@ -48,13 +48,45 @@ def watching_hosts() -> Iterator[None]:
         raise RunError("another host stopped; the last checkpoint is whole") from error
 
 
+def _describes_cluster(text: str) -> bool:
+    """Whether a TF_CONFIG names any hosts. Refuses one that this process cannot follow."""
+
+    def refuse(fault: str) -> NoReturn:
+        raise InputError(f"TF_CONFIG {fault}; unset it, or write it like {_EXAMPLE}")
+
+    try:
+        settings = json.loads(text)
+    except ValueError as error:
+        refuse(f"is not JSON ({error})")
+    if not isinstance(settings, dict):
+        refuse("is not an object")
+    cluster, task = settings.get("cluster", {}), settings.get("task", {})
+    if not isinstance(cluster, dict) or not isinstance(task, dict):
+        refuse("needs objects for its cluster and its task")
+    if not cluster:
+        return False
+    for job, addresses in cluster.items():
+        if not isinstance(addresses, list) or not all(map(_host_and_port, addresses)):
+            refuse(f"needs a list of HOST:PORT for {job!r}, not {addresses!r}")
+    if cluster.keys() - {"chief", "worker", "evaluator", "ps"} or len(cluster.get("chief", [])) > 1:
+        refuse("needs a cluster of workers, with at most one chief")
+    job, index = task.get("type"), str(task.get("index"))
+    if job not in ("chief", "worker") or index not in map(str, range(len(cluster.get(job, [])))):
+        refuse(f"needs a task that is the cluster's chief or one of its workers, not {task}")
+    return True
+
+
+def _host_and_port(address: object) -> tuple[str, int] | None:
+    host, _, port = str(address).rpartition(":")
+    return (host, int(port)) if host and port.isdecimal() and int(port) <= 65535 else None
+
+
 def _meet(count: int, address: str, index: int) -> list[str]:
     """Every host's HOST:PORT, in order of index."""
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdigit() or int(port) > 65535:
+    if not (chief := _host_and_port(address)):
         raise InputError(f"num_hosts {count} needs server_addr HOST:PORT, not {address!r}")
     try:
-        return _report(host, int(port), index) if index else _collect(host, int(port), count)
+        return _report(*chief, index) if index else _collect(*chief, count)
     except (OSError, ValueError) as error:
         raise RunError(f"the {count} hosts did not meet at {address}: {error}") from error
 
@@ -64,8 +96,21 @@ def _free_address(host: str) -> str:
         return f"{host}:{probe.getsockname()[1]}"
 
 
+def _is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
+def _interface(host: str) -> str:
+    """Where to listen, so that those who call this machine `host` reach it; "" is everywhere.
+
+    Debian and Ubuntu resolve a machine's own name to 127.0.1.1, which no other machine can reach.
+    """
+    address = socket.gethostbyname(host)
+    return "" if _is_loopback(address) and host not in (address, "localhost") else address
+
+
 def _collect(host: str, port: int, count: int) -> list[str]:
-    with socket.create_server((host, port)) as server, contextlib.ExitStack() as stack:
+    with socket.create_server((_interface(host), port)) as server, contextlib.ExitStack() as stack:
         server.settimeout(PATIENCE)
         addresses = {0: _free_address(host)}
         links = [stack.enter_context(server.accept()[0]) for _ in range(count - 1)]
@@ -92,5 +137,7 @@ def _report(host: str, port: int, index: int) -> list[str]:
                 raise
             time.sleep(0.5)
     with link:
-        link.sendall(json.dumps([index, _free_address(link.getsockname()[0])]).encode() + b"\n")
+        own = link.getsockname()[0]
+        own = host if _is_loopback(own) else own  # The others know the chief's machine by its name.
+        link.sendall(json.dumps([index, _free_address(own)]).encode() + b"\n")
         return list(json.loads(link.makefile().readline()))

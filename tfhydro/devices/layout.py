@@ -7,10 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfhydro.devices.hosts import watching_hosts
-from tfhydro.devices.replicas import Replica, mirrored
-from tfhydro.devices.runtime import available, prepare_gpus, short_name
+from tfhydro.devices.replicas import Replica, communication, mirrored
+from tfhydro.devices.runtime import available, prepare_gpus, short_name, warn_of_unused_gpus
 from tfhydro.errors import InputError
-from tfhydro.optim.peers import Alone
 
 BLOCKS = ("flow", "orbitals", "occupations", "wavefunction", "fisher")
 
@@ -36,6 +35,9 @@ class Layout:
             raise InputError("give devices or a strategy, not both")
         prepare_gpus()
         self._devices = list(strategy.extended.worker_devices) if strategy else _chosen(devices)
+        if devices is None:
+            warn_of_unused_gpus()
+        self._options = None if strategy else communication(self._devices)
         if strategy is None and len(self._devices) > 1:
             strategy = mirrored(tuple(self._devices))
         self._strategy = strategy
@@ -80,8 +82,8 @@ class Layout:
         """This process's replicas' values of `function(peers)`. Call it in a tf.function."""
         if self._strategy is None:
             with tf.device(self._devices[0]):
-                return (function(Alone()),)
-        wrapped = tf.autograph.experimental.do_not_convert(lambda: function(Replica()))
+                return (function(Replica()),)
+        wrapped = tf.autograph.experimental.do_not_convert(lambda: function(Replica(self._options)))
         return tuple(self._strategy.experimental_local_results(self._strategy.run(wrapped)))
 
     def observe(self, witnesses: Sequence[Mapping[str, tf.Tensor]]) -> None:

@@ -2,8 +2,11 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 
 import tensorflow as tf
+
+Communication = tf.distribute.experimental.CommunicationOptions
 
 _KEY_BASES = itertools.count(2**20, 2**20)
 
@@ -22,22 +25,41 @@ def mirrored(devices: tuple[str, ...]) -> tf.distribute.MirroredStrategy:
     return strategy
 
 
-class Replica:
-    """The `optim.Peers` of the replica whose function is being traced."""
+def communication(devices: Sequence[str]) -> Communication:
+    """NCCL between whole GPUs, and else TensorFlow's ring, which passes through the host."""
+    gpus = tf.config.get_visible_devices("GPU")
+    whole = all(len(tf.config.get_logical_device_configuration(gpu) or []) < 2 for gpu in gpus)
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    nccl = whole and devices and all("GPU" in device for device in devices)
+    return Communication(implementation=kinds.NCCL if nccl else kinds.AUTO)
 
-    def __init__(self) -> None:
-        self._context = tf.distribute.get_replica_context()
+
+class Replica:
+    """The `optim.Peers` of the replica being traced, which may be the only one."""
+
+    def __init__(self, options: Communication | None = None) -> None:
+        self._context, self._options = tf.distribute.get_replica_context(), options
         self.size: int = self._context.num_replicas_in_sync
         self.index: tf.Tensor = self._context.replica_id_in_sync_group
         self._device = tf.no_op().device
 
     def sum(self, x: tf.Tensor) -> tf.Tensor:
         """The sum of a real tensor over the replicas."""
+        if self.size == 1:
+            return x
         with tf.device(self._device):
-            return self._context.all_reduce(tf.distribute.ReduceOp.SUM, tf.identity(x))
+            total = self._context.all_reduce("SUM", tf.identity(x), self._options)
+        return tf.ensure_shape(total, x.shape)
 
     def gather(self, x: tf.Tensor) -> tf.Tensor:
-        """Every replica's real tensor, joined along axis 0."""
-        with tf.device(self._device):
-            joined = self._context.all_gather(tf.identity(x), axis=0)
-        return tf.ensure_shape(joined, [x.shape[0] and x.shape[0] * self.size, *x.shape[1:]])
+        """Every replica's real tensor, joined along axis 0.
+
+        It is one sum of tensors that are zero in the others' rows. TensorFlow's `all_gather` takes
+        two collectives, and reads the shapes on the host between them.
+        """
+        if self.size == 1:
+            return x
+        rows = tf.shape(x)[0] if x.shape[0] is None else x.shape[0]
+        own = [[self.index * rows, (self.size - 1 - self.index) * rows]]
+        padded = tf.pad(x, own + [[0, 0]] * (x.shape.rank - 1))
+        return self.sum(tf.ensure_shape(padded, [x.shape[0] and rows * self.size, *x.shape[1:]]))

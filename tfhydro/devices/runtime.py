@@ -1,12 +1,12 @@
 """Settings that TensorFlow takes only before it starts, and the devices it then has."""
 
 import contextlib
-import subprocess
+import warnings
 
-import psutil
 import tensorflow as tf
 
-from tfhydro.errors import InputError
+from tfhydro.devices import allocation
+from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.numerics.cache.machine_code import ask_xla
 
 
@@ -35,14 +35,31 @@ def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = N
         ) from error
 
 
-def prepare_gpus() -> None:
-    """Full float32 products in place of TF32's 10 bits, and memory growth unless it was set."""
-    ask_xla()
-    for gpu in tf.config.get_visible_devices("GPU"):
+def full_precision() -> None:
+    """On a GPU, float32 products in place of TF32's 10 bits. TensorFlow sets it for the process."""
+    if tf.config.get_visible_devices("GPU"):
         tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+def prepare_gpus() -> None:
+    """Full precision, and memory growth unless it was set."""
+    ask_xla()
+    full_precision()
+    for gpu in tf.config.get_visible_devices("GPU"):
         if tf.config.experimental.get_memory_growth(gpu) is None:
             with contextlib.suppress(RuntimeError, ValueError):  # started, or split by the user
                 tf.config.experimental.set_memory_growth(gpu, True)
+
+
+def warn_of_unused_gpus() -> None:
+    """Say so if the driver has a GPU and TensorFlow has none."""
+    if not tf.config.list_physical_devices("GPU") and allocation.gpu_memories():
+        warnings.warn(
+            "this machine has a GPU that TensorFlow cannot use, so the CPU computes; install the "
+            'gpu extra (pip install ".[gpu]"), or choose the CPU with --devices CPU:0',
+            TfhydroWarning,
+            stacklevel=2,
+        )
 
 
 def short_name(device: str) -> str:
@@ -62,11 +79,13 @@ def available() -> list[str]:
 
 def capacity(device: str) -> int | None:
     """The bytes of memory behind a device, where that can be found out."""
-    if device.startswith("CPU"):
-        return int(psutil.virtual_memory().total)
-    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
-    try:
-        # Its numbering need not be TensorFlow's, so take the smallest card.
-        return min(map(int, subprocess.check_output(query, timeout=10).split())) * 2**20
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return None
+    kind, _, index = device.partition(":")
+    if kind == "CPU":
+        return allocation.host_memory()
+    cards = dict(enumerate(allocation.gpu_memories()))
+    sizes: list[int | None] = []
+    for gpu in tf.config.get_visible_devices(kind):
+        parts = tf.config.get_logical_device_configuration(gpu) or []
+        whole = cards.get(int(gpu.name.rpartition(":")[2]))
+        sizes += [int(part.memory_limit * 2**20) for part in parts] or [whole]
+    return dict(enumerate(sizes)).get(int(index))

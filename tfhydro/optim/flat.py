@@ -51,6 +51,8 @@ class Flat:
 
     Attributes:
         variables: the `tf.Variable`s, in order.
+        leaves: the same, but a Keras variable with a constraint stays one, and so keeps it.
+        constrained: whether any variable has a constraint.
         sizes: the number of entries of each.
         size: their sum, P.
         dtype: the type of the vectors.
@@ -58,7 +60,10 @@ class Flat:
 
     def __init__(self, variables: Any) -> None:
         self._nest = tf.nest.map_structure(_open_layer, variables)
-        self.variables = [_tf_variable(leaf) for leaf in tf.nest.flatten(self._nest)]
+        given = tf.nest.flatten(self._nest)
+        self.variables = [_tf_variable(leaf) for leaf in given]
+        self.leaves = [_tf_variable(leaf) if leaf.constraint is None else leaf for leaf in given]
+        self.constrained = any(leaf.constraint is not None for leaf in given)
         self.sizes = [math.prod(variable.shape) for variable in self.variables]
         self.size: int = sum(self.sizes)
         if not self.size:
@@ -79,6 +84,11 @@ class Flat:
         """Write a vector [P] into the variables, in place."""
         for variable, piece in zip(self.variables, self._split(vector), strict=True):
             variable.assign(piece)
+
+    def project(self, vector: Any) -> tf.Tensor:
+        """A vector [P] in the variables' types, after each one's constraint."""
+        pieces = zip(self.leaves, self._split(vector), strict=True)
+        return self.flatten([x if v.constraint is None else v.constraint(x) for v, x in pieces])
 
     def unflatten(self, vector: Any) -> Any:
         """Cut a vector [P] into tensors with the variables' nest, shapes and types."""

@@ -5,9 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfhydro.devices.runtime import full_precision
 from tfhydro.errors import InputError
 from tfhydro.optim.flat import Flat, as_float64
-from tfhydro.optim.jacobian import ROWS, map_in_chunks
+from tfhydro.optim.jacobian import ROWS, vectorised
 from tfhydro.optim.limits import check_chunk, check_devices, check_memory
 from tfhydro.optim.matrix import placed
 from tfhydro.optim.solvers import spread
@@ -25,7 +26,7 @@ def split_groups(variables: Any, count: int) -> list[list[tf.Variable]]:
     if not 1 <= count <= available:
         raise InputError(f"cannot split {available} variables into {count} non-empty groups")
     labels = [str(i) for i in range(count)]
-    chosen = list(zip(flat.variables, spread(flat.sizes, labels), strict=True))
+    chosen = list(zip(flat.leaves, spread(flat.sizes, labels), strict=True))
     return [[variable for variable, group in chosen if group == label] for label in labels]
 
 
@@ -43,6 +44,7 @@ def value_and_gradient(loss: Loss, flat: Flat) -> tuple[tf.Tensor, tf.Tensor]:
 
 def hessian_vector_product(loss: Loss, variables: Any, vector: Any) -> tf.Tensor:
     """H v, [P], for a closure `loss()` and a flat vector [P], without forming H."""
+    full_precision()
     flat = Flat(variables)
     vector = tf.cast(as_float64(vector), flat.dtype)
     flat.unflatten(vector)  # checks its length
@@ -58,6 +60,7 @@ class Groups:
     def __init__(self, groups: Sequence[Any], devices: Sequence[str] | None) -> None:
         if not isinstance(groups, Sequence) or not groups:
             raise InputError("groups must be a non-empty list, with a nest of variables in each")
+        full_precision()
         self.flats: list[Flat] = []
         owners: dict[int, int] = {}
         for i, group in enumerate(groups):
@@ -72,7 +75,7 @@ class Groups:
             if len(devices) != len(groups):
                 raise InputError(f"got {len(devices)} devices for {len(groups)} groups")
         self.devices: list[str | None] = list(devices) if devices else [None] * len(groups)
-        self.whole = Flat([flat.variables for flat in self.flats])
+        self.whole = Flat([flat.leaves for flat in self.flats])
 
     def check_memory(self, entries: int, limit: int | None = None) -> None:
         """Raise unless this many entries fit three times: as chunks, joined, and cut in blocks."""
@@ -96,7 +99,7 @@ class Groups:
                 unit = tf.one_hot(index, own.size, dtype=own.dtype)
                 return others.flatten(tape.gradient(gradient, others.variables, unit))
 
-            rows = tf.cast(map_in_chunks(row, tf.range(own.size), chunk), self.whole.dtype)
+            rows = tf.cast(vectorised(row, tf.range(own.size), chunk), self.whole.dtype)
             return list(tf.split(rows, [flat.size for flat in flats], 1))
 
     def blocks(self, loss: Loss, chunk: int) -> list[list[tf.Tensor]]:
@@ -128,7 +131,7 @@ def hessian_blocks(
         groups: disjoint nests of variables.
         devices: row i is computed and left on devices[i].
         chunk: backward passes to vectorise at a time, which bounds the working memory.
-        max_bytes: refuse a Hessian that needs more; by default the host's physical memory.
+        max_bytes: refuse a Hessian that needs more; by default the job's memory on the host.
     """
     check_chunk(chunk)
     parts = Groups(groups, devices)

@@ -5,6 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfhydro.devices.batching import map_chunks
+from tfhydro.devices.runtime import full_precision
 from tfhydro.errors import InputError
 from tfhydro.optim.flat import Flat
 from tfhydro.optim.limits import check_chunk
@@ -13,33 +15,32 @@ ROWS = 32
 """Backward passes through a whole batch that are vectorised together, by default."""
 
 
-def map_in_chunks(function: Callable[[Any], tf.Tensor], items: Any, chunk: int | None) -> tf.Tensor:
-    """`tf.vectorized_map` over axis 0 of a nest, `chunk` items at a time, one chunk after another.
+def vectorised(function: Callable[[Any], tf.Tensor], items: Any, chunk: int | None) -> tf.Tensor:
+    """`function` of each item along axis 0 of a nest, vectorised over `chunk` items at a time.
 
-    The function is traced once: the last chunk is filled up with copies of the last item.
+    A function with a loop or a branch takes its items one by one, since `tf.vectorized_map`
+    cannot follow the lists in which their gradients keep values.
     """
-    function = tf.autograph.experimental.do_not_convert(function)
-    leading = tf.nest.flatten(items)[0]
-    known = leading.shape[0]
-    if chunk is None or (known is not None and known <= chunk):
-        if tf.executing_eagerly():  # its own tracing would rename errors to AutoGraph's
-            return tf.function(lambda: tf.vectorized_map(function, items), autograph=False)()
-        return tf.vectorized_map(function, items)
-    if known is not None:
-        chunk = -(-known // -(-known // chunk))  # as many chunks, with the least filling
-    count = tf.shape(leading)[0]
+    specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape[1:], x.dtype), items)
+    traced = tf.function(function, autograph=False).get_concrete_function(specs)
+    plain = tf.autograph.experimental.do_not_convert(lambda item: traced(item))
 
-    @tf.function(autograph=False)
-    def one_chunk(index: tf.Tensor) -> tf.Tensor:
-        part = tf.nest.map_structure(lambda x: tf.gather(x, index), items)
-        return tf.vectorized_map(function, part)
+    def together(part: Any) -> tf.Tensor:
+        return tf.vectorized_map(plain, part)
 
-    traced = one_chunk.get_concrete_function(tf.TensorSpec([chunk], tf.int32))
-    result = traced.structured_outputs
-    indices = tf.minimum(tf.range(0, count, chunk)[:, None] + tf.range(chunk), count - 1)
-    chunks = tf.map_fn(traced, indices, fn_output_signature=result.dtype, parallel_iterations=1)
-    joined = tf.reshape(chunks, tf.concat([[-1], tf.shape(chunks)[2:]], 0))[:count]
-    return tf.ensure_shape(joined, [known, *result.shape[1:]])
+    def singly(part: Any) -> tf.Tensor:
+        return traced(tf.nest.map_structure(lambda x: x[0], part))[None]
+
+    if _has_control_flow(traced.graph):
+        return map_chunks(singly, (items,), 1)
+    return together(items) if chunk is None else map_chunks(together, (items,), chunk)
+
+
+def _has_control_flow(graph: tf.Graph) -> bool:
+    definition = graph.as_graph_def()
+    bodies = [definition.node, *(function.node_def for function in definition.library.function)]
+    kinds = {node.op.removeprefix("Stateless") for body in bodies for node in body}
+    return not kinds.isdisjoint({"While", "If", "Case"})
 
 
 def closure_jacobian(outputs: Callable[[], tf.Tensor], flat: Flat) -> tf.Tensor:
@@ -53,7 +54,7 @@ def closure_jacobian(outputs: Callable[[], tf.Tensor], flat: Flat) -> tf.Tensor:
         unit = tf.one_hot(index, tf.size(vector), dtype=vector.dtype)
         return flat.flatten(tape.gradient(vector, flat.variables, unit))
 
-    rows = map_in_chunks(row, tf.range(tf.size(vector)), ROWS)
+    rows = vectorised(row, tf.range(tf.size(vector)), ROWS)
     return tf.reshape(rows, tf.concat([tf.shape(values), [flat.size]], 0))
 
 
@@ -73,6 +74,7 @@ def scores(
         [samples, P] if the function returns one number, and [samples, C, P] otherwise.
     """
     check_chunk(chunk)
+    full_precision()
     flat = Flat(variables)
     batch = tf.nest.map_structure(tf.convert_to_tensor, batch)
     shapes = [leaf.shape for leaf in tf.nest.flatten(batch)]
@@ -92,4 +94,4 @@ def scores(
         rows = [flat.flatten(tape.gradient(channel, flat.variables)) for channel in channels]
         return rows[0] if len(rows) == 1 else tf.stack(rows)
 
-    return map_in_chunks(one_sample, batch, chunk)
+    return vectorised(one_sample, batch, chunk)

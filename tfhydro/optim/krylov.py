@@ -131,6 +131,10 @@ def _arnoldi_cycle(
     first = (tf.constant(0), rhs[None] / length, tf.zeros([1, 0], rhs.dtype), length[None] / length)
     shapes = tuple(map(tf.TensorShape, ([], [None, rhs.shape[0]], [None, None], [None])))
     count, basis, hessenberg, _ = tf.while_loop(unfinished, extend, first, shapes)
-    target = length * tf.one_hot(0, count + 1, dtype=rhs.dtype)
-    coefficients = tf.linalg.lstsq(hessenberg, target[:, None], fast=False)
+    # Least squares by QR, since `tf.linalg.lstsq` has no GPU kernel.
+    q, r = tf.linalg.qr(hessenberg)
+    pivots = tf.linalg.diag_part(r)  # only the last can be zero, if A is singular
+    r = tf.linalg.set_diag(r, tf.where(pivots == 0, tf.ones_like(pivots), pivots))
+    target = tf.where(pivots == 0, tf.zeros_like(pivots), length * q[0])
+    coefficients = tf.linalg.triangular_solve(r, target[:, None], lower=False)
     return count, tf.matmul(coefficients, basis[:-1], transpose_a=True)[0]

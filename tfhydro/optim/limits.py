@@ -1,10 +1,10 @@
 """Refuse, before any work is done, what this machine cannot do."""
 
-import os
 from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tfhydro.devices.allocation import host_memory
 from tfhydro.errors import InputError
 
 
@@ -20,9 +20,9 @@ def check_devices(devices: Sequence[str]) -> None:
 
 
 def check_memory(what: str, needed: int, advice: str, limit: int | None = None) -> None:
-    """Raise if `needed` bytes exceed `limit`, which is by default the host's physical memory."""
+    """Raise if `needed` bytes exceed `limit`, which is by default the job's memory on the host."""
     if limit is None:
-        limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        limit = host_memory()
     if needed > limit:
         raise InputError(
             f"{what} needs {needed / 2**30:.3g} GiB of memory, "

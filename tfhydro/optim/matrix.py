@@ -8,10 +8,12 @@ import tensorflow as tf
 from tfhydro.errors import InputError
 from tfhydro.optim.direct import precision
 from tfhydro.optim.flat import Flat
-from tfhydro.optim.peers import Peers
+from tfhydro.optim.peers import Alone, Peers
 
 SLICE = 2048
 """Parameters that are centred and gathered at a time."""
+WHOLE_BYTES = 2**27
+"""Replicas gather scores up to this size whole, which takes one collective."""
 PANEL = 256
 """Rows of a Gram matrix that one matrix product computes; twice as many if it is large."""
 PROBES = 32
@@ -103,6 +105,15 @@ class StoredScores(ScoreMatrix):
     def columns(self, start: int, stop: int) -> "StoredScores":
         """The scores of a range of parameters."""
         return StoredScores(self._raw[:, :, start:stop], self.center, self.peers)
+
+    def gathered_if_small(self) -> "StoredScores":
+        """All replicas' rows as a lone replica's, if they are known to take little memory."""
+        entries = self._raw.shape.num_elements()
+        if entries is None or entries * self.peers.size * self.dtype.size > WHOLE_BYTES:
+            return self
+        whole = [self._raw.shape[0] * self.peers.size, *self._raw.shape[1:]]
+        raw = tf.ensure_shape(self.peers.gather(self._raw), whole)
+        return StoredScores(raw, self.center, Alone())
 
     def gram(self, device: str | None = None) -> tf.Tensor:
         """O Oᵀ, [N, N] float64, multiplied on `device`.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfhydro.devices.runtime import full_precision
 from tfhydro.errors import InputError
 from tfhydro.optim import solvers
 from tfhydro.optim.flat import Flat, as_float64, as_real
@@ -51,6 +52,7 @@ class Optimizer:
     def __init__(self, variables: Any, lr: Rate, center: bool, matrix_free: bool) -> None:
         if not callable(lr):
             _check_range("lr", lr)
+        full_precision()
         self.flat = Flat(variables)
         self.lr, self.center, self._matrix_free = lr, center, matrix_free
         self.state = {"step": tf.Variable(0, dtype=tf.int64, trainable=False, name="step")}
@@ -77,6 +79,7 @@ class Optimizer:
         residuals = as_float64(residuals)
         matrix = self._matrix(scores, residuals.shape, peers or exchange or Alone())
         residuals = matrix.whole(residuals)
+        matrix = self._arranged(matrix)
         step = self.state["step"].read_value()
         lr = as_float64(self.lr(as_float64(step)) if callable(self.lr) else self.lr)
         solution, state = self._direction(matrix, residuals)
@@ -95,11 +98,17 @@ class Optimizer:
         return Proposal(change, {**state, "step": step + 1}, diagnostics)
 
     def commit(self, proposal: Proposal) -> Tensors:
-        """Write weights and state, unless the proposal is not finite. Returns its diagnostics."""
+        """Write weights and state, unless the proposal is not finite. Returns its diagnostics.
+
+        A variable's constraint is applied after its change, as Keras does.
+        """
         finite = proposal.diagnostics["finite"]
         pieces = tf.nest.flatten(self.flat.unflatten(tf.where(finite, proposal.change, 0)))
         for variable, piece in zip(self.flat.variables, pieces, strict=True):
             variable.assign_add(piece)
+        if self.flat.constrained:
+            moved = self.flat.read()
+            self.flat.assign(tf.where(finite, self.flat.project(moved), moved))
         for name, variable in self.state.items():
             variable.assign(tf.where(finite, proposal.state[name], variable))
         return proposal.diagnostics
@@ -111,6 +120,10 @@ class Optimizer:
     def _direction(self, matrix: ScoreMatrix, residuals: tf.Tensor) -> tuple[Solution, Tensors]:
         """δ, and the next state apart from the step count."""
         raise NotImplementedError
+
+    def _arranged(self, matrix: ScoreMatrix) -> ScoreMatrix:
+        """O as `_direction` would have it spread over the replicas."""
+        return matrix
 
     def _capped(self, lr: tf.Tensor, norm: tf.Tensor) -> tf.Tensor:
         return lr
@@ -222,6 +235,9 @@ class NaturalGradient(Optimizer):
             solution = solvers.solve_in_sample_space(system, solver, guess)
         return solution, {**state, "delta": solution.delta}
 
+    def _arranged(self, matrix: ScoreMatrix) -> ScoreMatrix:
+        return matrix.gathered_if_small() if isinstance(matrix, StoredScores) else matrix
+
     def _capped(self, lr: tf.Tensor, norm: tf.Tensor) -> tf.Tensor:
         if self.max_norm is None:
             return lr
@@ -232,6 +248,9 @@ class Adam(Optimizer):
     """Adam (arXiv:1412.6980) on the gradient Oᵀr, with `NaturalGradient`'s interface.
 
     Its `norm` is δᵀδ, and its `damping`, `residual` and `iterations` are zero.
+
+    When it takes over from another optimizer, the step count and the schedule go on while the
+    moments are new. So their bias is corrected from `first_step`, the last to find them empty.
     """
 
     _DECAYS, _EPSILON = (0.9, 0.999), 1e-8
@@ -240,14 +259,18 @@ class Adam(Optimizer):
         super().__init__(variables, lr, center, matrix_free=True)
         self._keep("mean")
         self._keep("square")
+        self._keep("first_step", rank=0)
 
     def _direction(self, matrix: ScoreMatrix, residuals: tf.Tensor) -> tuple[Solution, Tensors]:
         gradient = matrix.transpose_times(residuals)
         first, second = map(as_float64, self._DECAYS)
-        count = as_float64(self.state["step"] + 1)
+        step, empty = as_float64(self.state["step"]), tf.reduce_all(self.state["square"] == 0)
+        first_step = tf.where(empty, step, self.state["first_step"])
+        count = step - first_step + 1
         mean = first * self.state["mean"] + (1 - first) * gradient
         square = second * self.state["square"] + (1 - second) * gradient**2
         spread = tf.sqrt(square / (1 - second**count)) + self._EPSILON
         delta = mean / (1 - first**count) / spread
         zero = as_float64(0.0)
-        return Solution(delta, dot(delta, delta), zero, zero), {"mean": mean, "square": square}
+        state = {"mean": mean, "square": square, "first_step": first_step}
+        return Solution(delta, dot(delta, delta), zero, zero), state

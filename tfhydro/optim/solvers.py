@@ -95,7 +95,7 @@ class Solution(NamedTuple):
 def solve_in_sample_space(system: System, solver: Solver, guess: tf.Tensor | None) -> Solution:
     """δ = prior + Oᵀ y, with (O Oᵀ + λ) y = r − O prior.
 
-    The iterative solvers come here when there are replicas, to keep collectives out of their loops.
+    The iterative solvers come here when replicas share O, to keep collectives out of their loops.
     """
     scores = system.scores
     assert isinstance(scores, StoredScores)

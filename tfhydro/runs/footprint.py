@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tfhydro.config.config import Config
-from tfhydro.devices.batching import in_flight
 from tfhydro.devices.layout import Layout
+from tfhydro.models import gates
 from tfhydro.models.equivariant import Equivariant
 from tfhydro.models.occupations import TransformerSizes, layer_shapes
-from tfhydro.models.pairs import Features
-from tfhydro.optim.matrix import SLICE
+from tfhydro.models.pairs import HEAD_RANGES, Features
+from tfhydro.optim.matrix import SLICE, WHOLE_BYTES
 from tfhydro.orbitals.grid import grid_side
 from tfhydro.orbitals.hartree_fock import HIGHEST_TRANSFER
 from tfhydro.runs import parts
@@ -51,28 +51,30 @@ def weight_counts(config: Config) -> dict[str, int]:
     }
 
 
-def workspace(config: Config, chunks: Mapping[str, int]) -> list[Tensor]:
-    """What the kernels hold while they run. The copies are fitted to measurements."""
+def workspace(config: Config, samples: Mapping[str, int]) -> list[Tensor]:
+    """What the kernels hold for so many samples at once. The copies are fitted to measurements."""
     real, n = parts.precision(config).size, config.n
     basis = parts.cell_basis(config)
 
     def streams(stage: str, block: str, net: Equivariant, copies: float) -> list[Tensor]:
         depth, h1, h2, harmonics = net.sizes
-        live, m = chunks[block] * in_flight(chunks[block]), sum(net.groups)
+        live, m = samples[block], sum(net.groups)
         width = Features.count(harmonics, net.classic) + (depth - 1) * h2
-        return [
-            Tensor(
-                stage, block, "dense tangents", (live, 3 * n, m, h1), real, depth * copies, "chunk"
-            ),
-            Tensor(stage, block, "pair tangents", (live, m, 4, m, width), real, copies, "chunk"),
+        found: list[tuple] = [
+            ("dense tangents", (live, 3 * n, m, h1), real, depth * copies),
+            ("pair tangents", (live, m, 4, m, width), real, copies),
         ]
+        if net.gated:
+            heads = (live, m, gates.HEADS, m - net.fixed, len(HEAD_RANGES))
+            found.append(("gated heads", heads, real, copies))
+        return [Tensor(stage, block, *entry, option="chunk") for entry in found]
 
-    live = chunks["occupations"] * in_flight(chunks["occupations"])
+    live = samples["occupations"]
     attention = (live, config.nlayers * config.nheads, n, n)
     logits = (live, n, parts.level_count(config, basis))
     return [
         *streams("nuclear_density", "flow", parts.flow_layer(config), 2.5),
-        *orbital_workspace(config, chunks["orbitals"] * in_flight(chunks["orbitals"])),
+        *orbital_workspace(config, samples["orbitals"]),
         Tensor("occupation_density", "occupations", "attention", attention, real, 3, "chunk"),
         Tensor("occupation_density", "occupations", "logits", logits, 8, 4, "chunk"),
         *streams(
@@ -119,6 +121,9 @@ def batch_tensors(config: Config, replicas: int) -> list[Tensor]:
         whole = rows * replicas
         if config.optimizer == "adam" or (config.cg_mode == "vjp_jvp" and replicas == 1):
             continue
+        if replicas > 1 and whole * size * real <= WHOLE_BYTES:
+            gathered = (f"{block} scores of all replicas", (whole, size), real, 2, option)
+            tensors.append(Tensor("update", "fisher", *gathered))
         if config.cg_mode == "dense":
             found = [(f"{block} Fisher matrix", (size, size), 8, 4.5, "cg_mode qr")]
         else:

@@ -12,11 +12,12 @@ def plan(config: Config) -> dict[str, Any]:
     """The memory that training needs: `peak_bytes` of the fullest device, and the `tensors`."""
     layout = layout_for(config)
     placed = placed_tensors(config, layout, training=True)
-    peaks = footprint.peaks(placed)
+    peaks, chunks = footprint.peaks(placed), choose_chunks(config, layout)
     return {
         "peak_bytes": max(peaks.values()),
         "devices": peaks,
-        "chunks": choose_chunks(config, layout),
+        "chunks": {block: each.size for block, each in chunks.items()},
+        "in_flight": {block: each.in_flight for block, each in chunks.items()},
         "tensors": [
             {
                 "stage": t.stage,
