@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfhydro.analysis import eos
-from tfhydro.analysis.cells import parse_cell
 from tfhydro.analysis.results import Estimate
 from tfhydro.analysis.table import Row
 from tfhydro.analysis.thermodynamics import ideal_free_energy, summarise
 from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.formats.cells import parse_cell
 from tfhydro.units import GPA, KB, box_length, thermal_wavelength
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*read as GPa")

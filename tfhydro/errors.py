@@ -1,5 +1,7 @@
 """The errors and the warning that the package raises on purpose."""
 
+import warnings
+
 
 class InputError(ValueError):
     """An option or a file cannot be used. The message names the cause; commands exit with 2."""
@@ -13,3 +15,8 @@ class RunError(RuntimeError):
 
 class TfhydroWarning(UserWarning):
     """A result may be affected by something that did not stop the run."""
+
+
+def warn(message: str) -> None:
+    """Issue a `TfhydroWarning` in the name of the caller's caller."""
+    warnings.warn(message, TfhydroWarning, stacklevel=3)

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from tfhydro.analysis.finite_size import MARK, corrected, is_corrected
+from tfhydro.analysis.reading import Columns
 from tfhydro.analysis.results import Estimate
-from tfhydro.analysis.sources import Sources, collect, selected
+from tfhydro.analysis.sources import Sources, collect
 from tfhydro.analysis.table import EosTable, Row
 from tfhydro.errors import InputError
 from tfhydro.units import KB, NUCLEAR_MASS
@@ -23,6 +24,7 @@ def eos(
     isotope: str | None = None,
     n: float | None = None,
     select: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     finite_size: bool = False,
 ) -> EosTable:
     """The table of run folders, scans, saved results, `Result`s or tables, by n, T and rs.
@@ -30,9 +32,10 @@ def eos(
     A state point with several n gains a row with n = inf, from a line in 1/n. Mixed twists or
     isotopes are refused, as are sizes with no state point in common. `isotope` converts every row
     to that isotope, `n` keeps one size, and `select` keeps rows by a column's text.
+    `columns` names the columns of tables, as in {"Etot": "E (Ry)", "4": "P (Mbar)"}.
     `finite_size` corrects E and P for the plasmon that a cell lacks, and leaves out F and S.
     """
-    rows = selected(collect(sources, isotope), select)
+    rows = collect(sources, isotope, select=select, columns=columns)
     if isotope:
         rows = [_as_isotope(row, isotope) for row in rows]
     if n is not None and not math.isinf(n):

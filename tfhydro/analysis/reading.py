@@ -1,234 +1,190 @@
-"""Equation-of-state tables as people keep them, read into Ha, bohr, K and GPa."""
+"""Equation-of-state tables as people keep them, read into Ha, bohr, K and GPa.
+
+Every line that holds numbers is used, or named in a warning or a refusal. A unit that the file
+states is obeyed or refused, and whatever had to be assumed is said in a warning.
+"""
 
 import math
 import re
-import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
-from tfhydro.analysis.cells import decimal_marks, has_number, is_blank, parse_cell, read_sheet
-from tfhydro.analysis.headings import UNIT_ADVICE, Heading, unit_factor, unit_in_notes
 from tfhydro.analysis.results import QUANTITIES, Estimate, as_twist, twist_text
-from tfhydro.analysis.table import ENERGIES, FORMULA_STARTS, Row, atomic_mass, rs_of_volume
-from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.analysis.table import SYSTEMS, Row, atomic_mass, rs_of_volume
+from tfhydro.errors import InputError, warn
+from tfhydro.formats.cells import decimal_marks, is_blank, is_number, parse_cell
+from tfhydro.formats.headings import ENERGIES, missing, parse_heading, unit_factor
+from tfhydro.formats.sheets import Block, read_blocks
+from tfhydro.units import GPA
 
-__all__: list[str] = []
-
+Columns = Mapping[str, str]
+"""Meanings such as "E (Ry)", by heading or by position from 1."""
 LOWEST_ENERGY = -0.62
-"""Ha/atom. The molecule has −0.587; a column well below that is in another unit."""
+"""Ha/atom. The molecule has −0.587; a column well below that is in another unit, or per cell."""
 _ISOTOPES = {"h": "H", "h2": "H", "hydrogen": "H", "d": "D", "d2": "D", "deuterium": "D"}
+_ADVICE = "--columns names any column and its unit, as in --columns 'Etot=E (Ry/atom),4=P (Mbar)'"
 
 
-def read_table(path: Path, isotope: str | None = None) -> list[Row]:
+def read_table(path: Path, isotope: str | None = None, columns: Columns | None = None) -> list[Row]:
     """The rows of a delimited text file. `isotope` is that of a density which names none."""
-    reader = _Reader(path, isotope)
-    rows = [row for line, cells in reader.rows.items() if (row := reader.row(line, cells))]
-    if not rows:
-        raise InputError(f"{path} has no rows with E and P under its header")
-    for message in reader.assumptions:
-        warnings.warn(f"{path}: {message}", TfhydroWarning, stacklevel=2)
+    named = {str(column): parse_heading(meaning) for column, meaning in (columns or {}).items()}
+    if unknown := [h.text for h in named.values() if not (h.quantity or is_blank(h.text))]:
+        raise InputError(f"{unknown[0]!r} is none of rs, rho, V, T, E, E_err, P, … or -. {_ADVICE}")
+    blocks, prose = read_blocks(path, named)
+    headings = [heading.text for block in blocks for heading in block.headings]
+    for column in named.keys() - {*headings, *map(str, range(1, len(headings) + 1))}:
+        warn(f"{path} has no column {column!r}, which --columns names")
+    titled = {_ISOTOPES[word] for word in re.findall("hydrogen|deuterium", prose.lower())}
+    rows, origin, remarks = [], str(path), set[str]()
+    try:
+        for block in blocks:
+            reader = _Reader(block, isotope, titled, remarks)
+            for line, cells in block.rows.items():
+                rows += reader.row(cells, origin := f"{path}, line {line}")
+        if not rows:
+            raise ValueError("no rows with E and P")
+    except ValueError as error:
+        raise InputError(f"{origin}: {error}. {_ADVICE}") from None
+    for remark in sorted(remarks):
+        warn(f"{path}: {remark}")
     return rows
 
 
 class _Reader:
-    """One file's columns and their units."""
+    """The rows under one header. What cannot be read raises ValueError."""
 
-    def __init__(self, path: Path, isotope: str | None) -> None:
-        self.path, self.isotope = path, isotope
-        self.notes, self.headings, self.rows = read_sheet(path)
-        self.assumptions: dict[str, None] = {}
-        self.index: dict[tuple[str, bool], int] = {}
-        self.others: list[int] = []
-        self._assign_columns()
-        self.density = self._clearest_density()
-        self._factors: dict[tuple[str, bool, str], tuple[float, bool]] = {}
-        marks = {
-            i: decimal_marks(cells[i] for cells in self.rows.values() if i < len(cells))
-            for (name, _), i in self.index.items()
-            if name != "twist"
-        }
-        anywhere = set().union(*marks.values())
-        self.marks = {i: own or anywhere for i, own in marks.items()}
-
-    def _assign_columns(self) -> None:
-        for i, heading in enumerate(self.headings):
-            # A column called just "error" or "±" belongs to the one before it.
-            follows = heading.is_error and not heading.quantity and i > 0
-            name = self.headings[i - 1].quantity if follows else heading.quantity
-            if name is None:
-                self.others += [i] if heading.text else []
-                continue
-            earlier = self.headings[self.index.setdefault((name, heading.is_error), i)]
+    def __init__(self, block: Block, isotope: str | None, titled: set[str], remarks: set[str]):
+        self.block, self.isotope, self.titled, self.remarks = block, isotope, titled, remarks
+        if lacks := missing(block.headings):
+            raise ValueError(f"found no column for {', '.join(lacks)}")
+        self.index: dict[str, int] = {}
+        for i, h in sorted(enumerate(block.headings), key=lambda column: not column[1].is_named):
+            first = block.headings[j := self.index.setdefault(h.quantity, i) if h.quantity else i]
             # The same quantity in a second unit, or for the other isotope, adds nothing.
-            restated = earlier.isotope != heading.isotope or (
-                earlier.unit and heading.unit and earlier.unit != heading.unit
-            )
-            if earlier is not heading and not restated:
-                raise InputError(
-                    f"{self.path}: the columns {earlier.text!r} and {heading.text!r} "
-                    "give the same quantity: remove or rename one"
-                )
+            restated = first.isotope != h.isotope or len({first.unit, h.unit} - {""}) > 1
+            if i != j and not restated and first.is_named == h.is_named:
+                raise ValueError(f"{first.text!r} and {h.text!r} give the same quantity")
+        self.column = {name: block.headings[i] for name, i in self.index.items()}
+        self.title = {name: f"column {h.text!r}" for name, h in self.column.items()}
+        numeric = {name: i for name, i in self.index.items() if name != "twist"}
+        rows = block.rows.values()
+        self.marks = {k: decimal_marks(r[i] for r in rows if r[i:]) for k, i in numeric.items()}
 
-    def _clearest_density(self) -> str:
-        """rs, then a volume with a unit, since a mass density depends on the isotope."""
-        names = [name for name in ("rs", "V", "rho") if (name, False) in self.index]
-        if names == ["V", "rho"] and not unit_factor("V", self._heading("V").unit):
-            return "rho"
-        return names[0]
+    def _units(self, name: str) -> list[str]:
+        """All that the file says of a column's unit. An error has its value's, an energy E's."""
+        stated = [self.column[name].unit]
+        if not (self.column[name].is_named and stated[0]):
+            stated += [unit for noted, unit in self.block.units if noted == name]
+            stated += [self.text.get("unit", "")] if name in ENERGIES else []
+        parent = name[:-4] if name.endswith("_err") else "E" if name in ENERGIES[1:] else ""
+        return [unit for unit in stated if unit] or (self._units(parent) if parent else [])
 
-    def _heading(self, name: str, is_error: bool = False) -> Heading:
-        return self.headings[self.index[name, is_error]]
+    def _factor(self, name: str) -> float:
+        factors = {unit_factor(name, unit) for unit in self._units(name)}
+        if None in factors or len(factors) > 1 or (name == "V" and not factors):
+            said = " and ".join(map(repr, self._units(name))) or "no unit"
+            raise ValueError(f"{self.title[name]} has {said}: ambiguous, unknown or not per atom")
+        return next(iter(factors), None) or 1.0
 
-    def _text(self, name: str, cells: list[str]) -> str:
-        cell = cells[self.index[name, False]] if (name, False) in self.index else ""
-        return "" if is_blank(cell) else _unescaped(cell)
-
-    def _factor(self, name: str, is_error: bool, energy_unit: str) -> tuple[float, bool]:
-        """The factor to our units, and whether the file states the unit."""
-        key = name, is_error, energy_unit
-        if key not in self._factors:
-            heading = self._heading(name, is_error)
-            if not heading.unit:
-                heading = self._heading(name)
-            unit = heading.unit or (energy_unit if name in ENERGIES else "")
-            unit = unit or unit_in_notes(heading, self.notes)
-            if not unit and name in ENERGIES and name != "E":
-                return self._factor("E", False, energy_unit)
-            factor = unit_factor(name, unit) if unit else None if name == "V" else 1.0
-            if factor is None:
-                problem = f"the unit {unit!r} is ambiguous or unknown" if unit else "it has no unit"
-                raise self._unit_error(heading.text, name, problem)
-            self._factors[key] = factor, bool(unit)
-        return self._factors[key]
-
-    def _unit_error(self, column: str, name: str, problem: str) -> InputError:
-        advice = UNIT_ADVICE[name]
-        return InputError(
-            f"{self.path}, column {column!r}: {problem}. Give one of {advice}, "
-            f"as in '{name} ({re.split('[ ,]', advice)[0]})'"
-        )
-
-    def _parse(self, i: int, cells: list[str]) -> tuple[float, float]:
+    def _number(self, name: str) -> tuple[float, float]:
+        marks = self.marks[name] or set().union(*self.marks.values())
         try:
-            return parse_cell(cells[i], self.marks[i])
+            return parse_cell(self.text.get(name, ""), marks)
         except ValueError as error:
-            column = self.headings[i].text
-            raise ValueError(f"column {column!r}: {cells[i][:60]!r} {error}") from error
+            raise ValueError(f"{self.title[name]}: {self.text[name][:60]!r} {error}") from None
 
-    def _estimate(self, name: str, cells: list[str]) -> Estimate:
-        unit = self._text("unit", cells)
-        factor, _ = self._factor(name, False, unit)
-        value, error = (factor * x for x in self._parse(self.index[name, False], cells))
-        if name in QUANTITIES and (name, True) in self.index:
-            error, _ = self._parse(self.index[name, True], cells)
-            error *= self._factor(name, True, unit)[0]
+    def _estimate(self, name: str) -> Estimate:
+        value, error = (self._factor(name) * x for x in self._number(name))
+        if name not in QUANTITIES and not value > 0:
+            raise ValueError(f"{self.title[name]} needs a positive number")
+        if name in QUANTITIES and f"{name}_err" in self.text:
+            error = self._number(f"{name}_err")[0] * self._factor(f"{name}_err")
         if error < 0:
             raise ValueError(f"the error of {name} is negative")
         return Estimate(value, error)
 
-    def row(self, line: int, cells: list[str]) -> Row | None:
-        """None for a line of notes, or one with no E or no P."""
-        origin = f"{self.path}, line {line}"
-        width = len(self.headings)
-        padded = cells + [""] * (width - len(cells))
-        has_data = any(has_number(self._text(name, padded)) for name in ("T", "E", "P"))
-        if not has_data and not has_number(cells[0]) and sum(map(has_number, cells)) < 2:
-            return None
-        named = max(i for i, heading in enumerate(self.headings) if heading.text) + 1
-        if any(cells[width:]) or len(cells) < named:
-            raise InputError(f"{origin}: {len(cells)} cells under {named} headings")
-        try:
-            return self._row(padded, origin)
-        except InputError:
-            raise
-        except ValueError as error:
-            raise InputError(f"{origin}: {error}") from error
-
-    def _row(self, cells: list[str], origin: str) -> Row | None:
-        values = {q: self._estimate(q, cells) for q in QUANTITIES if (q, False) in self.index}
-        values = {name: found for name, found in values.items() if not math.isnan(found.value)}
-        if not {"E", "P"} <= set(values):
-            warnings.warn(f"{origin} has no E or no P: left out", TfhydroWarning, stacklevel=2)
-            return None
-        T, density = (self._estimate(name, cells).value for name in ("T", self.density))
-        for name, value in (("T", T), (self.density, density)):
-            if not value > 0:
-                raise ValueError(f"column {self._heading(name).text!r} needs a positive number")
-        self._check_unstated_units(T, values["E"].value, self._text("unit", cells))
-        isotope = self._text("isotope", cells)
-        if isotope and isotope.lower() not in _ISOTOPES:
-            raise ValueError(f"the isotope {isotope!r} is neither H nor D")
-        named = _ISOTOPES.get(isotope.lower())
-        if self.density == "rho":
-            density = atomic_mass(self._isotope_of_density(named)) / density
-        rs = density if self.density == "rs" else rs_of_volume(density)
-        if not 0.01 <= rs <= 100:
-            column = self._heading(self.density).text
-            raise ValueError(f"column {column!r} gives rs = {rs:g} bohr, outside 0.01 to 100")
-        return Row(
-            rs=rs,
-            T=T,
+    def row(self, cells: list[str], origin: str) -> list[Row]:
+        """The row of these cells, or none if it has no E or no P."""
+        headings = self.block.headings
+        if any(cells[len(headings) :]) or any(h.text for h in headings[len(cells) :]):
+            raise ValueError(f"{len(cells)} cells under {len(headings)} headings")
+        text = {name: cells[i] for name, i in self.index.items() if not is_blank(cells[i])}
+        self.text: dict[str, str] = text
+        if not {"E", "P"} <= set(text):
+            warn(f"{origin} has no E or no P: left out")
+            return []
+        others = [(h, cell) for h, cell in zip(headings, cells, strict=False) if not h.quantity]
+        labels = {h.text: cell for h, cell in others if h.text}
+        if (system := text.get("system", "hydrogen")) not in SYSTEMS:
+            self.remarks.add(f"the system {system!r} is none of ours: read as hydrogen")
+            labels["system"], system = system, "hydrogen"
+        values = {name: self._estimate(name) for name in QUANTITIES if name in text}
+        largest = 1.05 * values["E"].error * values["P"].error  # Rounded figures may overshoot.
+        covariance = self._number("cov_EP")[0] if "cov_EP" in text else 0.0
+        if abs(covariance := covariance * self._factor("E") * self._factor("P")) > largest:
+            raise ValueError("cov_EP exceeds the product of the errors of E and P")
+        unused = [h.text for h, cell in others if is_number(cell) and h is not headings[0]]
+        if unused and math.isnan(largest):
+            self.remarks.add(f"E or P has no error; if it is in one of {unused}, use --columns")
+        row = Row(
+            rs=self._rs(system),
+            T=self._estimate("T").value,
             values=values,
-            cov_EP=self._covariance(cells, values["E"].error * values["P"].error),
-            n=self._size(cells),
-            isotope=named,
-            twist=_twist(self._text("twist", cells)),
-            fixed_nuclei=self._text("fixed_nuclei", cells).lower() in ("1", "true", "yes"),
-            labels={_unescaped(self.headings[i].text): _unescaped(cells[i]) for i in self.others},
+            cov_EP=covariance,
+            n=self._size(),
+            isotope=self._isotope(),
+            twist=_twist(text.get("twist", "")),
+            fixed_nuclei=text.get("fixed_nuclei", "").lower() in ("1", "1.0", "true", "yes"),
+            system=system,
+            labels=labels,
             origin=origin,
         )
+        if not {"unit", "cov_EP"} <= set(text):  # Our own tables leave no doubt.
+            self._check_assumptions(row)
+        return [row]
 
-    def _check_unstated_units(self, T: float, E: float, energy_unit: str) -> None:
-        if not self._factor("T", False, energy_unit)[1] and T < 100:
-            problem = f"it has no unit, and {T:g} is too low for kelvin"
-            raise self._unit_error(self._heading("T").text, "T", problem)
-        if not self._factor("E", False, energy_unit)[1]:
-            column = self._heading("E").text
+    def _check_assumptions(self, row: Row) -> None:
+        for name, default in (("E", "Ha/atom"), ("P", "GPa")):
+            if not self._units(name):
+                self.remarks.add(f"{self.title[name]} has no unit: read as {default}")
+        if row.T < 100 and not self._units("T"):
+            raise ValueError(f"{self.title['T']} has no unit, and {row.T:g} is too low for kelvin")
+        E, P, units = row.values["E"].value, row.values["P"].value, self._units("E")
+        if row.system == "hydrogen" and not (units and "atom" in f"{self.title['E']} {units}"):
             if E < LOWEST_ENERGY:
-                problem = f"it has no unit, and {E:g} is too low for Ha/atom"
-                raise self._unit_error(column, "E", problem)
-            self.assumptions[f"column {column!r} has no unit: read as Ha/atom"] = None
-        # A column of energy units marks our own tables, whose P is always in GPa.
-        if not (energy_unit or self._factor("P", False, energy_unit)[1]):
-            self.assumptions[f"column {self._heading('P').text!r} has no unit: read as GPa"] = None
+                raise ValueError(f"{self.title['E']} is per cell, or has no unit: {E:g} Ha/atom")
+            # By the virial theorem 3PV − E is the kinetic energy; E's zero may be the molecule's.
+            if 4 * math.pi * row.rs**3 * P / GPA < E + LOWEST_ENERGY:
+                self.remarks.add(f"{self.title['E']} is too high for its P: is it per cell?")
 
-    def _isotope_of_density(self, of_row: str | None) -> str:
-        heading = self._heading("rho")
-        words = re.findall(r"hydrogen|deuterium", self.notes.lower())
-        titled = {_ISOTOPES[word] for word in words}
-        if isotope := heading.isotope or of_row:
-            return isotope
-        if titled - {self.isotope or "D"}:
-            raise InputError(
-                f"{self.path}, column {heading.text!r}: a density of hydrogen or of deuterium? "
-                "Name it rho_H or rho_D"
-            )
-        if not (self.isotope or titled):
-            message = f"column {heading.text!r} read as a density of deuterium: else name it rho_H"
-            self.assumptions[message] = None
-        return self.isotope or "D"
+    def _rs(self, system: str) -> float:
+        """From rs, or else a volume with a unit, since a mass density depends on the isotope."""
+        has_volume = "V" in self.column and unit_factor("V", self.column["V"].unit)
+        order = [name for name in ("rs", "V" * bool(has_volume), "rho", "V") if name in self.column]
+        name = max(order, key=lambda name: self.column[name].is_named)
+        title, value = self.title[name], self._estimate(name).value
+        isotope = self.column[name].isotope or self._isotope()
+        if name == "rho":
+            if "gas" in system or (not isotope and self.titled - {self.isotope or "D"}):
+                raise ValueError(f"{title}: a density of what? Name it rho_H or rho_D, or give rs")
+            if not (isotope or self.isotope or self.titled):
+                self.remarks.add(f"{title} read as a density of deuterium: else name it rho_H")
+            value = atomic_mass(isotope or self.isotope or "D") / value
+        if not 0.01 <= (rs := value if name == "rs" else rs_of_volume(value)) <= 100:
+            raise ValueError(f"{title} gives rs = {rs:g} bohr, outside 0.01 to 100")
+        return rs
 
-    def _covariance(self, cells: list[str], largest: float) -> float:
-        if not self._text("cov_EP", cells):
-            return 0.0
-        covariance, _ = self._parse(self.index["cov_EP", False], cells)
-        for name in ("E", "P"):
-            covariance *= self._factor(name, False, self._text("unit", cells))[0]
-        if abs(covariance) > 1.05 * largest:  # Rounded figures may overshoot a little.
-            raise ValueError("cov_EP exceeds the product of the errors of E and P")
-        return covariance
+    def _isotope(self) -> str | None:
+        if (text := self.text.get("isotope", "")) and text.lower() not in _ISOTOPES:
+            raise ValueError(f"the isotope {text!r} is neither H nor D")
+        return _ISOTOPES.get(text.lower())
 
-    def _size(self, cells: list[str]) -> float | None:
-        text = self._text("n", cells)
-        if text.lower() in ("", "inf", "∞"):
+    def _size(self) -> float | None:
+        if (text := self.text.get("n", "")).lower() in ("", "inf", "∞"):
             return math.inf if text else None
-        n, _ = self._parse(self.index["n", False], cells)
-        if n < 1 or n != int(n):
-            raise ValueError(f"column {self._heading('n').text!r}: {text!r} is no number of atoms")
+        if (n := self._number("n")[0]) < 1 or n % 1:
+            raise ValueError(f"{self.title['n']}: {text!r} is no number of atoms")
         return int(n)
-
-
-def _unescaped(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
 def _twist(text: str) -> str | None:

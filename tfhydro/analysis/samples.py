@@ -1,17 +1,20 @@
 """Snapshots of nuclei and electrons, and their files."""
 
 import io
+import re
 import zipfile
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import constants
 
 from tfhydro.analysis.results import Estimate
-from tfhydro.errors import InputError
+from tfhydro.errors import InputError, warn
 from tfhydro.formats.files import PathLike, write_output
-from tfhydro.units import ANGSTROM
+from tfhydro.formats.xyz import MAX_BYTES, read_frames
+from tfhydro.units import ANGSTROM, EV, NUCLEAR_MASS, box_length
 
 __all__ = ["Samples", "read_samples", "write_samples"]
 
@@ -58,55 +61,86 @@ class Samples(_Snapshots):
         return Samples(**self._asdict() | vars(self) | changes)
 
 
-def check_samples_path(path: PathLike) -> Path:
-    """Refuses a name whose format is unknown; call it before drawing the samples."""
+def check_samples_path(path: PathLike, *, has_nuclei: bool = True) -> Path:
+    """Refuses a name whose format is unknown or unfit; call it before drawing the samples."""
     path = Path(path)
     if path.suffix.lower() not in SAMPLE_SUFFIXES:
         raise InputError(f"{path}: a file of samples must end in {', '.join(SAMPLE_SUFFIXES)}")
+    if not has_nuclei and path.suffix.lower() != ".npz":
+        raise InputError(f"{path}: XYZ holds nuclei, and the electron gas has none; use .npz")
     return path
 
 
 def write_samples(samples: Samples, path: PathLike) -> None:
-    """Saves everything as .npz in bohr, or the nuclei as extended XYZ (.xyz, .extxyz) in Å."""
-    path = check_samples_path(path)
-    if path.suffix.lower() == ".npz":
-        archive = io.BytesIO()
-        np.savez(archive, **samples._asdict())
-        write_output(path, archive.getvalue())
-        return
-    import ase.io
+    """Saves everything as .npz in bohr and Ha, or the nuclei as extended XYZ in Å and eV."""
+    path = check_samples_path(path, has_nuclei=samples.nuclei.shape[1] > 0)
+    is_npz = path.suffix.lower() == ".npz"
+    data = _as_npz(samples) if is_npz else _as_xyz(samples)
+    write_output(path, data)
+    if not is_npz and len(data) > MAX_BYTES:
+        warn(f"{path} is past the {MAX_BYTES // 2**20} MiB of XYZ that tfhydro reads; .npz is not")
 
-    frames = [
-        ase.Atoms(
-            numbers=[1] * len(nuclei),
-            positions=np.mod(nuclei, samples.L) * ANGSTROM,
-            cell=[samples.L * ANGSTROM] * 3,
+
+def _energy_arrays(samples: Samples) -> dict[str, np.ndarray]:
+    return {
+        name + suffix: np.asarray(values)
+        for name, estimate in (samples.energies or {}).items()
+        for suffix, values in zip(("", "_error"), estimate, strict=True)
+    }
+
+
+def _as_npz(samples: Samples) -> bytes:
+    known = {"twist": samples.twist, "T": samples.T, "isotope": samples.isotope}
+    arrays: dict[str, Any] = {name: value for name, value in known.items() if value is not None}
+    archive = io.BytesIO()
+    np.savez(archive, **samples._asdict(), **arrays | _energy_arrays(samples))
+    return archive.getvalue()
+
+
+def _as_xyz(samples: Samples) -> bytes:
+    import ase.io
+    from ase.calculators.singlepoint import SinglePointCalculator
+
+    n, L, isotope = samples.nuclei.shape[1], samples.L, samples.isotope
+    state = {"rs": L / box_length(n, 1.0), "T": samples.T, "isotope": isotope}
+    mass = isotope and (NUCLEAR_MASS[isotope] + 1) * constants.m_e / constants.m_u
+    energies = _energy_arrays(samples)
+    frames = []
+    for i, nuclei in enumerate(samples.nuclei):
+        in_ev = {name: float(values[i]) * EV for name, values in energies.items()}
+        results = {name: in_ev.pop(name) for name in samples.energies or ()}
+        twist = None if samples.twist is None else samples.twist[i]
+        info = {"chain": int(samples.chain[i]), **state, "twist": twist, **in_ev}
+        atoms = ase.Atoms(
+            numbers=[1] * n,
+            positions=np.mod(nuclei, L) * ANGSTROM,
+            masses=[mass] * n if mass else None,
+            cell=[L * ANGSTROM] * 3,
             pbc=True,
-            info={"chain": int(chain)},
+            info={key: value for key, value in info.items() if value is not None},
         )
-        for nuclei, chain in zip(samples.nuclei, samples.chain, strict=True)
-    ]
+        atoms.calc = SinglePointCalculator(atoms, **results) if results else None
+        frames.append(atoms)
     text = io.StringIO()
     ase.io.write(text, frames, format="extxyz")
-    write_output(path, text.getvalue().encode())
+    return text.getvalue().encode()
 
 
 def read_samples(path: PathLike) -> Samples:
-    """Reads a file of `write_samples`. XYZ frames with no `chain` label count as independent."""
-    path = check_samples_path(path)
-    if not path.is_file():
+    """Reads a file of `write_samples`, or any extended XYZ trajectory of hydrogen in one cube.
+
+    XYZ gives the nuclei alone. Its frames count as independent unless they share a `chain` label.
+    """
+    is_npz = check_samples_path(re.sub(r"(?<=xyz)@-?\d+$", "", str(path))).suffix.lower() == ".npz"
+    if is_npz and not Path(path).is_file():
         raise InputError(f"cannot read {path}: no such file")
     try:
-        return _checked(_read_npz(path) if path.suffix.lower() == ".npz" else _read_xyz(path))
+        return _checked(_read_npz(Path(path)) if is_npz else _read_xyz(path))
+    except InputError:
+        raise
     except (
-        OSError,
-        EOFError,
-        ValueError,
-        TypeError,
-        LookupError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
+        *(OSError, EOFError, ValueError, TypeError, LookupError, RuntimeError, MemoryError),
+        *(zipfile.BadZipFile, zlib.error),
     ) as error:
         raise InputError(f"{path} is not a file of samples: {error}") from error
 
@@ -117,46 +151,41 @@ def _read_npz(path: Path) -> Samples:
     with np.load(path, allow_pickle=False) as stored:
         if missing := [name for name in Samples._fields if name not in stored]:
             raise ValueError(f"it lacks {', '.join(missing)}")
+        names = [k for k in ("free_energy", "energy") if k in stored and f"{k}_error" in stored]
         return Samples(
             nuclei=stored["nuclei"].astype(np.float64),
             occupations=stored["occupations"],
             electrons=stored["electrons"].astype(np.float64),
             L=float(stored["L"]),
             chain=stored["chain"],
+            twist=stored.get("twist"),
+            T=float(stored["T"]) if "T" in stored else None,
+            isotope=str(stored["isotope"]) if "isotope" in stored else None,
+            energies={k: Estimate(stored[k], stored[f"{k}_error"]) for k in names} or None,
         )
 
 
-def _read_xyz(path: Path) -> Samples:
-    import ase.io
-
-    with path.open(encoding="utf-8-sig") as file:
-        frames = list(ase.io.iread(file, index=":", format="extxyz"))
-    if not frames:
-        raise ValueError("it has no frames")
-    side = frames[0].cell[0, 0]
-    for number, frame in enumerate(frames, 1):
-        if side <= 0 or not np.allclose(frame.cell[:], side * np.eye(3), atol=1e-6):
-            raise ValueError(f'frame {number} needs the same cubic Lattice="..." as all others')
-        if len(frame) != len(frames[0]):
-            raise ValueError(f"frame {number} has another number of atoms than the first")
-    count = len(frames)
-    return Samples(
-        nuclei=np.stack([frame.positions for frame in frames]) / ANGSTROM,
-        occupations=np.zeros((count, 0), int),
-        electrons=np.zeros((count, 0, 3)),
-        L=float(side / ANGSTROM),
-        chain=np.array([int(frame.info.get("chain", i)) for i, frame in enumerate(frames)]),
-    )
+def _read_xyz(path: PathLike) -> Samples:
+    nuclei, sides, infos = zip(*read_frames(path), strict=True)
+    for i, side in enumerate(sides):
+        if len(nuclei[i]) != len(nuclei[0]) or abs(side / sides[0] - 1) > 1e-5:
+            raise ValueError(f"frame {i + 1} has another number of atoms or cell than the first")
+    chain = np.array([int(info.get("chain", i)) for i, info in enumerate(infos)])
+    no_electrons = np.zeros((len(chain), 0), int), np.zeros((len(chain), 0, 3))
+    return Samples(np.stack(nuclei), *no_electrons, sides[0], chain)
 
 
 def _checked(samples: Samples) -> Samples:
     nuclei, _, electrons, L, chain = samples
-    if nuclei.ndim != 3 or nuclei.shape[2] != 3 or not nuclei.size:
+    if nuclei.ndim != 3 or nuclei.shape[2] != 3 or not (nuclei.size or electrons.size):
         raise ValueError(f"nuclei has the shape {nuclei.shape}, not [count, n, 3]")
-    if electrons.shape not in (nuclei.shape, (len(nuclei), 0, 3)):
+    n = nuclei.shape[1] or electrons.size // (3 * len(nuclei) or 1)
+    if electrons.shape not in ((len(nuclei), n, 3), (len(nuclei), 0, 3)):
         raise ValueError(f"electrons has the shape {electrons.shape}, nuclei {nuclei.shape}")
     if chain.shape != nuclei.shape[:1]:
         raise ValueError(f"chain has the shape {chain.shape}, for {len(nuclei)} snapshots")
+    if samples.twist is not None and samples.twist.shape != (len(nuclei), 3):
+        raise ValueError(f"twist has the shape {samples.twist.shape}, for {len(nuclei)} snapshots")
     if not (0 < L < np.inf and np.isfinite(nuclei).all() and np.isfinite(electrons).all()):
         raise ValueError("L must be positive and all positions finite")
     return samples

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from tfhydro.analysis.equation_of_state import eos, sizes_text
+from tfhydro.analysis.reading import Columns
 from tfhydro.analysis.results import plain
 from tfhydro.analysis.sources import Sources
 from tfhydro.analysis.table import Row, atomic_mass, rs_of_volume
@@ -103,6 +104,7 @@ def hugoniot(
     isotope: str | None = None,
     n: float | None = None,
     select: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     finite_size: bool = False,
 ) -> Hugoniot:
     """Solves E − E₀ + ½ (P + P₀)(V − V₀) = 0 on each isotherm, with E and PV linear in ln V.
@@ -111,7 +113,10 @@ def hugoniot(
     liquid deuterium unless given. Errors are propagated to first order with the E-P covariance.
     Nothing is extrapolated: an isotherm with no root inside it is listed in `unbracketed`.
     """
-    rows = _one_size(list(eos(table, isotope=isotope, n=n, select=select, finite_size=finite_size)))
+    table = eos(
+        table, isotope=isotope, n=n, select=select, columns=columns, finite_size=finite_size
+    )
+    rows = _one_size(list(table))
     if rows[0].fixed_nuclei:
         raise InputError(f"{rows[0].origin} has fixed nuclei, so it is not an equation of state")
     isotope = next((row.isotope for row in rows if row.isotope), "D")

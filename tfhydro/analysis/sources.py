@@ -3,14 +3,13 @@
 import json
 import math
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tfhydro.analysis.reading import read_table
+from tfhydro.analysis.reading import Columns, read_table
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.table import Row
-from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.errors import InputError, warn
 from tfhydro.formats.files import PathLike, read_text
 from tfhydro.units import NUCLEAR_MASS
 
@@ -59,17 +58,27 @@ def _read_folder(folder: Path) -> list[Row]:
         )
     for run in runs:
         if run not in finished:
-            warnings.warn(f"{run} has no result.json: left out", TfhydroWarning, stacklevel=2)
+            warn(f"{run} has no result.json: left out")
     return [_read_result(run / "result.json", run) for run in finished]
 
 
-def collect(sources: Sources, isotope: str | None = None) -> list[Row]:
-    """Every row of the sources. `isotope` is that of a density which names none."""
+def collect(
+    sources: Sources,
+    isotope: str | None = None,
+    *,
+    select: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
+) -> list[Row]:
+    """The rows of the sources that `select` keeps, which must be of one system.
+
+    `isotope` is that of a density which names none, and `columns` names the columns of tables.
+    """
     if isotope is not None and isotope not in NUCLEAR_MASS:
         raise InputError(f"the isotope {isotope!r} is neither H nor D")
     if isinstance(sources, str | os.PathLike | Result | Row):
         sources = [sources]
     rows: list[Row] = []
+    has_table = False
     for source in sources:
         if isinstance(source, Row):
             rows.append(source)
@@ -82,22 +91,37 @@ def collect(sources: Sources, isotope: str | None = None) -> list[Row]:
         elif path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path} is a workbook: save the sheet as CSV")
         else:
-            rows += read_table(path, isotope)
+            rows += read_table(path, isotope, columns)
+            has_table = True
     if not rows:
         raise InputError("no runs or tables were given")
+    if columns and not has_table:
+        warn("--columns has no effect: none of the sources is a table")
+    rows = selected(rows, select)
+    refuse_mixed_systems(rows)
+    if isotope and rows[0].system.startswith("electron_gas"):
+        raise InputError(f"{rows[0].origin} is of the electron gas, which has no isotope")
     return rows
 
 
+def refuse_mixed_systems(rows: list[Row]) -> None:
+    """Hydrogen, the electron gas and either with an added potential share no table or figure."""
+    systems = {row.system: row.origin for row in reversed(rows)}
+    if len(systems) > 1:
+        found = "; ".join(f"{system} in {origin}" for system, origin in systems.items())
+        raise InputError(f"cannot mix systems ({found}): pick one with --select system=NAME")
+
+
+def _texts(row: Row) -> dict[str, str]:
+    """The columns that `selected` chooses by, under names in lower case."""
+    cells = {"system": row.system, **row.labels, "twist": row.twist, "isotope": row.isotope}
+    return {name.lower(): cell or "" for name, cell in cells.items()}
+
+
 def selected(rows: list[Row], select: Mapping[str, str] | None) -> list[Row]:
-    """The rows whose named columns (twist, isotope, or any of text) have the given values."""
+    """The rows with the given text in each named column: system, twist, isotope or a label."""
     for column, wanted in (select or {}).items():
-        cells = [
-            {
-                name.lower(): cell or ""
-                for name, cell in {**row.labels, "twist": row.twist, "isotope": row.isotope}.items()
-            }.get(column.lower())
-            for row in rows
-        ]
+        cells = [_texts(row).get(column.lower()) for row in rows]
         rows = [row for row, cell in zip(rows, cells, strict=True) if cell == wanted]
         if not rows:
             known = sorted({cell for cell in cells if cell})

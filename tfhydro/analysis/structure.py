@@ -56,14 +56,20 @@ def _distances(a: np.ndarray, b: np.ndarray, L: float) -> np.ndarray:
 
 def available_pairs(samples: Samples) -> list[str]:
     """The kinds of pair that these snapshots contain."""
-    if not samples.electrons.shape[1]:
-        return ["pp"]
-    return [pair for pair in PAIRS if pair != "parallel" or samples.electrons.shape[1] > 2]
+    nuclei, electrons = samples.nuclei.shape[1], samples.electrons.shape[1]
+    present = (nuclei > 1, nuclei and electrons, electrons > 1, electrons > 2, electrons > 1)
+    return [pair for pair, is_present in zip(PAIRS, present, strict=True) if is_present]
+
+
+def density_pairs(samples: Samples) -> list[str]:
+    """Those that have a structure factor."""
+    return [pair for pair in available_pairs(samples) if pair in ("pp", "ep", "ee")]
 
 
 def _species(samples: Samples, pair: str, known: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    if pair not in known or samples.nuclei.shape[1] < 2:
-        raise InputError(f"these samples have no pairs {pair!r}: choose from {', '.join(known)}")
+    if pair not in known:
+        advice = f": choose from {', '.join(known)}" if known else ""
+        raise InputError(f"these samples have no pairs {pair!r}{advice}")
     first = samples.nuclei if pair == "pp" else samples.electrons
     return first, samples.nuclei if pair in ("pp", "ep") else samples.electrons
 
@@ -108,7 +114,7 @@ def structure_factor(
     samples = _loaded(samples)
     if not 1 <= shells <= MAX_SHELLS:
         raise InputError(f"shells must be from 1 to {MAX_SHELLS}, not {shells}")
-    first, second = _species(samples, pair, available_pairs(samples)[:3])
+    first, second = _species(samples, pair, density_pairs(samples))
     m = np.arange(-math.isqrt(shells), math.isqrt(shells) + 1)
     squares = (m[:, None, None] ** 2 + m[:, None] ** 2 + m**2).ravel()
     inside = (squares > 0) & (squares <= shells)
@@ -131,6 +137,8 @@ def molecular_fraction(samples: Samples | PathLike, *, cutoff: float = BOND_CUTO
     samples = _loaded(samples)
     if not 0 < cutoff < math.inf:
         raise InputError(f"the bond cutoff must be a positive length, not {cutoff}")
+    if samples.nuclei.shape[1] < 2:
+        raise InputError("these samples have no pairs of nuclei, so no molecular fraction")
 
     def fraction(nuclei: np.ndarray) -> float:
         distances = _distances(nuclei, nuclei, samples.L)

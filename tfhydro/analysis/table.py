@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,16 @@ from tfhydro.analysis.results import QUANTITIES, Estimate, Result, plain, twist_
 from tfhydro.analysis.thermodynamics import volume_per_atom
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, write_output
+from tfhydro.formats.headings import ENERGIES
 from tfhydro.units import ANGSTROM, EV, NUCLEAR_MASS, RYDBERGS
 
 __all__ = ["EosTable", "Row"]
 
 ENERGY_UNITS = {"Ha": 1.0, "Ry": RYDBERGS, "eV": EV}
 """How many of each make a hartree."""
-ENERGIES = tuple(name for name, (unit, _) in QUANTITIES.items() if unit == "Ha/atom")
+SYSTEMS = ("hydrogen", "electron_gas", "hydrogen + potential", "electron_gas + potential")
+_TEXTS = ("unit", "isotope", "twist", "system")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".out")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -51,10 +55,17 @@ class Row:
     isotope: str | None = None
     twist: str | None = None
     fixed_nuclei: bool = False
+    system: str = "hydrogen"
+    """One of `SYSTEMS`. The electron gas's rows are per electron, and have no isotope."""
     labels: dict[str, str] = field(default_factory=dict)
     """Further columns, carried along as text."""
     origin: str = field(default="", compare=False)
     """Where the row came from, for messages."""
+
+    def __post_init__(self) -> None:
+        if self.system.startswith("electron_gas"):
+            object.__setattr__(self, "isotope", None)
+            object.__setattr__(self, "fixed_nuclei", True)
 
     @classmethod
     def from_result(cls, result: Result, **labels: str) -> "Row":
@@ -68,6 +79,7 @@ class Row:
             isotope=result.isotope,
             twist=twist_text(result.twist),
             fixed_nuclei=result.fixed_nuclei,
+            system=result.system,
             labels={"samples": str(result.samples), **labels},
             origin=labels.get("source", "a result"),
         )
@@ -92,7 +104,7 @@ class EosTable:
 
     def __getitem__(self, column: str) -> np.ndarray:
         cells = [record[column] for record in self.records()]
-        if column in ("unit", "isotope", "twist") or any(column in row.labels for row in self):
+        if column in _TEXTS or any(column in row.labels for row in self):
             return np.array(cells)
         return np.array(cells, dtype=np.float64)
 
@@ -116,6 +128,7 @@ class EosTable:
                     record["cov_EP"] = plain(row.cov_EP * ENERGY_UNITS[unit])
             rho = atomic_mass(row.isotope) / volume_per_atom(row.rs) if row.isotope else None
             record |= {"unit": unit, "rho": rho, "isotope": row.isotope, "twist": row.twist}
+            record["system"] = row.labels.get("system", row.system)
             if has_fixed_nuclei:
                 record["fixed_nuclei"] = int(row.fixed_nuclei)
             records.append(record | {k: row.labels.get(k) for k in labels if k not in record})
@@ -129,11 +142,13 @@ class EosTable:
     def table(self, unit: str = "Ha") -> Table:
         """The main columns, for `rich` to print."""
         first = self.rows[0]
-        notes = [first.isotope, first.twist and f"twist {first.twist}"]
+        notes = [None if first.system == "hydrogen" else first.system]
+        notes += [first.isotope, first.twist and f"twist {first.twist}"]
         notes.append(first.labels.get("finite_size") and "finite-size corrected")
         table = Table(title=Text(", ".join(filter(None, notes))), box=box.SIMPLE_HEAD, padding=0)
         names = ["E", "P", *(["F"] if any("F" in row.values for row in self) else [])]
-        headings = [f"{name} ({'GPa' if name == 'P' else f'{unit}/atom'})" for name in names]
+        per = "electron" if first.system.startswith("electron_gas") else "atom"
+        headings = [f"{name} ({'GPa' if name == 'P' else f'{unit}/{per}'})" for name in names]
         for heading in ["rs", "T (K)", "n", *headings]:
             table.add_column(f" {heading}", justify="right", overflow="fold")
         for row in self:
@@ -147,7 +162,13 @@ class EosTable:
 
 
 def write_csv(path: PathLike, header: list[str], rows: list[list[Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    A name that ends in .tsv gets tabs. One that promises any other format is refused.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix[1:2].isalpha() and suffix not in TABLE_SUFFIXES:
+        raise InputError(f"{path}: a table's name must end in {', '.join(TABLE_SUFFIXES)}")
 
     def cell(value: Any) -> Any:
         if isinstance(value, str) and value.startswith(FORMULA_STARTS):
@@ -155,5 +176,6 @@ def write_csv(path: PathLike, header: list[str], rows: list[list[Any]]) -> None:
         return f"{value:.12g}" if isinstance(value, float) else value
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in [header, *rows])
+    writer = csv.writer(text, delimiter="\t" if suffix == ".tsv" else ",", lineterminator="\n")
+    writer.writerows(map(cell, row) for row in [header, *rows])
     write_output(path, text.getvalue().encode())

@@ -1,6 +1,7 @@
 """`tfhydro eos`: a table of frozen-weight results."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,18 @@ def _selection(text: str) -> tuple[str, str]:
     return column.strip(), value.strip()
 
 
+class _AddColumns(argparse.Action):
+    """Gathers COLUMN=MEANING items. One with no COLUMN is the column at its own position."""
+
+    def __call__(self, parser: Any, args: Any, text: Any, option_string: Any = None) -> None:
+        args.columns = columns = args.columns or {}
+        for item in re.split(r",(?![^(\[]*[)\]])", text):  # Not the commas within brackets.
+            column, _, meaning = item.rpartition("=")
+            if (column := column.strip() or str(len(columns) + 1)) in columns:
+                raise argparse.ArgumentError(self, f"column {column} is named twice")
+            columns[column] = meaning.strip()
+
+
 def add_source_arguments(parser: argparse.ArgumentParser, sources: str) -> None:
     """The options that `eos`, `hugoniot` and `plot` share."""
     parser.add_argument("sources", nargs="+", type=Path, metavar="RUN_OR_TABLE", help=sources)
@@ -32,6 +45,13 @@ def add_source_arguments(parser: argparse.ArgumentParser, sources: str) -> None:
         default=[],
         metavar="COLUMN=VALUE",
         help="keep the rows with this text in a column; may be repeated",
+    )
+    parser.add_argument(
+        "--columns",
+        metavar="COLUMN=MEANING,...",
+        action=_AddColumns,
+        help="name a table's columns by heading or position, as in 'Etot=E (Ry),4=P (Mbar)'; "
+        "or all of them in order, as in 'rs,T,E (Ry),P'",
     )
     parser.add_argument(
         "--finite_size",
@@ -54,6 +74,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         isotope=args.isotope,
         n=args.n,
         select=dict(args.select),
+        columns=args.columns,
         finite_size=args.finite_size,
     )
     if args.out:

@@ -80,6 +80,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         isotope=args.isotope,
         n=args.n,
         select=dict(args.select),
+        columns=args.columns,
         finite_size=args.finite_size,
     )
     if not curve.points:

@@ -11,7 +11,7 @@ from tfhydro.analysis.finite_size import corrected
 from tfhydro.analysis.history import read_history
 from tfhydro.analysis.samples import SAMPLE_SUFFIXES
 from tfhydro.analysis.shock import Hugoniot
-from tfhydro.analysis.sources import collect, is_run, runs_in, selected
+from tfhydro.analysis.sources import collect, is_run, refuse_mixed_systems, runs_in, selected
 from tfhydro.analysis.structure import BINS
 from tfhydro.analysis.table import ENERGY_UNITS, EosTable, Row
 from tfhydro.cli.eos import add_source_arguments
@@ -67,7 +67,13 @@ def _tables(args: argparse.Namespace) -> dict[str, EosTable]:
     groups = ({"tfhydro": runs} if runs else {}) | {name: [path] for name, path in files.items()}
     tables = {}
     for name, paths in groups.items():
-        rows = collect(paths, args.isotope)
+        system = {k: v for k, v in args.select if k.lower() == "system"}
+        rows = collect(
+            paths,
+            args.isotope,
+            select=system,
+            columns=args.columns if name in files or not files else None,
+        )
         # A choice applies to the sources that have its column, so that others can be compared.
         columns = {"twist", "isotope"} | {label.lower() for row in rows for label in row.labels}
         rows = selected(rows, {k: v for k, v in args.select if k.lower() in columns})
@@ -80,6 +86,7 @@ def _tables(args: argparse.Namespace) -> dict[str, EosTable]:
             sizes[row.n].append(row)
         for n, group in sizes.items():
             tables[name if n is None else f"{name}, n = {n:g}"] = eos(group, isotope=args.isotope)
+    refuse_mixed_systems([table.rows[0] for table in tables.values()])
     return tables
 
 

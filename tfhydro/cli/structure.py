@@ -10,16 +10,17 @@ from rich.console import Console
 from rich.table import Table
 
 from tfhydro.analysis import structure
-from tfhydro.analysis.results import Estimate, plain
+from tfhydro.analysis.results import plain
 from tfhydro.analysis.samples import read_samples
 from tfhydro.analysis.table import write_csv
+from tfhydro.errors import warn
 from tfhydro.formats.files import refuse_overwriting
 
 HELP = "pair correlations, structure factors and the molecular fraction of saved samples"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("samples", type=Path, help="a file of `tfhydro sample`: .npz or .xyz")
+    parser.add_argument("samples", type=Path, help="a file of `tfhydro sample`, or extended XYZ")
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="save every curve as CSV")
     for name, default, meaning in (
         ("--bins", structure.BINS, "bins of g(r) out to L/2"),
@@ -49,12 +50,21 @@ def _plain(curves: dict[str, Any]) -> dict[str, dict[str, list[float | None]]]:
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
     samples = read_samples(args.samples)
-    count, n, _ = samples.nuclei.shape
-    pairs = structure.available_pairs(samples)
-    fraction: Estimate = structure.molecular_fraction(samples, cutoff=args.cutoff)
-    uniform = plain(structure.uniform_fraction(n, samples.L, args.cutoff))
-    g = {pair: structure.pair_correlation(samples, pair, bins=args.bins) for pair in pairs}
-    S = {pair: structure.structure_factor(samples, pair, shells=args.shells) for pair in pairs[:3]}
+    count, nuclei, _ = samples.nuclei.shape
+    n = nuclei or samples.electrons.shape[1]
+    if nuclei:
+        fraction = structure.molecular_fraction(samples, cutoff=args.cutoff)
+        uniform = plain(structure.uniform_fraction(n, samples.L, args.cutoff))
+    elif args.cutoff != structure.BOND_CUTOFF:
+        warn("--cutoff has no effect: the electron gas has no molecules")
+    g = {
+        pair: structure.pair_correlation(samples, pair, bins=args.bins)
+        for pair in structure.available_pairs(samples)
+    }
+    S = {
+        pair: structure.structure_factor(samples, pair, shells=args.shells)
+        for pair in structure.density_pairs(samples)
+    }
     curves = {"g": _plain(g), "S": _plain(S)}
     if args.out:
         refuse_overwriting(args.out, [args.samples])
@@ -68,18 +78,13 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     independent = len(np.unique(samples.chain))
     if not args.json:
         Console().print(_table("r (bohr)", "g", g), _table("k (1/bohr)", "S", S))
-        print(f"{count} snapshots of {n} atoms in {independent} independent groups")
+        particles = "atoms" if nuclei else "electrons"
+        print(f"{count} snapshots of {n} {particles} in {independent} independent groups")
+    report = {"n": n, "samples": count, "independent_samples": independent}
+    if not nuclei:
+        return report | {"molecular_fraction": None} | curves
+    if not args.json:
         chance = "" if uniform is None else f" (uniform nuclei would give {uniform:.3f})"
         print(f"molecular fraction within {args.cutoff:g} bohr: {fraction}{chance}")
-    return {
-        "n": n,
-        "samples": count,
-        "independent_samples": independent,
-        "molecular_fraction": {
-            "value": fraction.value,
-            "error": plain(fraction.error),
-            "cutoff": args.cutoff,
-            "uniform": uniform,
-        },
-        **curves,
-    }
+    molecules = {"value": fraction.value, "error": plain(fraction.error), "cutoff": args.cutoff}
+    return report | {"molecular_fraction": molecules | {"uniform": uniform}} | curves

@@ -2,12 +2,20 @@
 
 import io
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from tfhydro.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
 PARTIAL = ".partial"
+RUN_FILES = (
+    *("data.txt", "pretrain.txt", "validation.txt", "weights.pkl", "result.json", "jobs.jsonl"),
+    "config.yaml",
+)
+_RUN_FOLDERS = ("checkpoints", "tensorboard")
+_RUN_CONTENTS = (b"epoch ", b'{"', b"\x80", b"state_")
+"""How logs, tracked metrics, pickles and state logs begin; these may lie anywhere."""
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
@@ -55,6 +63,7 @@ def check_output(path: PathLike) -> None:
 
 def write_output(path: PathLike, data: bytes) -> None:
     """Write a file whose name a user chose, making its folder if need be."""
+    refuse_overwriting(path)
     check_output(path)
     write_atomically(path, data)
 
@@ -68,11 +77,20 @@ def make_folder(path: Path) -> None:
         raise InputError(f"cannot write in {path}: permission denied")
 
 
-def refuse_overwriting(out: Path, inputs: list[Path]) -> None:
-    """Raises if `out` is one of the inputs, or a file that a run keeps."""
-    if not out.is_file():
-        return
-    if any(path.exists() and out.samefile(path) for path in inputs):
+def refuse_overwriting(out: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Raise if `out` is one of the inputs, or a file that a run keeps or will write."""
+    target = Path(os.path.realpath(out))
+    exists = target.is_file()
+    if exists and any(os.path.exists(path) and target.samefile(path) for path in inputs):
         raise InputError(f"--out {out} is also an input: choose another name")
-    if out.name in ("config.yaml", "data.txt", "result.json", "weights.pkl"):
-        raise InputError(f"--out {out} belongs to a run: choose another name")
+    is_kept = target.name.lower() in (*RUN_FILES, ".lock") and _is_run(target.parent)
+    is_kept |= target.parent.name in _RUN_FOLDERS and _is_run(target.parent.parent)
+    if exists and os.access(target, os.R_OK):
+        with open(target, "rb") as file:
+            is_kept |= file.read(8).startswith(_RUN_CONTENTS)
+    if is_kept:
+        raise InputError(f"{out} belongs to a run: choose another name")
+
+
+def _is_run(folder: Path) -> bool:
+    return os.path.exists(folder / "config.yaml")

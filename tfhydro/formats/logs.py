@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import yaml
 
-from tfhydro.errors import InputError
+from tfhydro.errors import InputError, warn
+from tfhydro.formats.cells import looks_cut
 from tfhydro.formats.files import PathLike, read_text
 from tfhydro.units import KB, RYDBERGS
 
 __all__ = ["LOG_COLUMNS", "read_log"]
 
+MAX_BYTES = 2**29
 LOG_COLUMNS = (
     *("epoch", "f", "f_err", "e", "e_err", "k", "k_err", "vpp", "vpp_err", "vep", "vep_err"),
     *("vee", "vee_err", "p", "p_err", "ep_cov", "sp", "sp_err", "se", "se_err", "acc_s", "acc_x"),
@@ -23,55 +25,53 @@ LOG_COLUMNS = (
 def read_log(run: PathLike) -> dict[str, np.ndarray]:
     """The columns of a run's data.txt by header name: Ry/atom, GPa and kB/atom.
 
-    `run` is the folder or the file. A last line that is still being written is left out. The JAX
-    program's logs have ln(n!)/n too much in `sp`, and so in `f`; both are corrected here. They are
-    known by a config.yaml without `format_version`, or by none.
+    `run` is the folder or the file. A last line that is still being written is left out, with a
+    warning. The JAX program's logs have ln(n!)/n too much in `sp`, and so in `f`; both are
+    corrected here. They are known by a config.yaml without `format_version`, or by none. Its logs
+    with no column `sp` never had that offset.
     """
     path = Path(run) / "data.txt" if Path(run).is_dir() else Path(run)
     log = _columns(path)
     config = run_options(path.parent)
-    if "format_version" not in config and ("sp" in log or "f" in log):
+    if "format_version" not in config and "sp" in log:
         n, T = _jax_system(config, path)
         offset = math.lgamma(n + 1) / n
-        if "sp" in log:
-            log["sp"] = log["sp"] - offset
+        log["sp"] = log["sp"] - offset
         if "f" in log:
             log["f"] = log["f"] + RYDBERGS * KB * T * offset
     return log
 
 
 def _columns(path: Path) -> dict[str, np.ndarray]:
-    text = read_text(path, 2**29)
+    text = read_text(path, MAX_BYTES)
     lines = [(i, line.split()) for i, line in enumerate(text.split("\n"), 1) if line.strip()]
     names = " ".join(lines[0][1]).lstrip("#").split() if lines else []
     if "epoch" not in names:
         raise InputError(f"{path} is not a training log: its first line has no column 'epoch'")
+    if len(set(names)) < len(names):
+        raise InputError(f"{path}: its header names a column twice")
+    body = [line for line in lines if line[1] != lines[0][1]]  # A restart may repeat the header.
+    if body and _is_unfinished([cells for _, cells in body[-2:]], len(names), text[-1]):
+        warn(f"{path}, line {body.pop()[0]} is unfinished: left out")
     rows = []
-    for number, cells in lines[1:]:
-        if cells == lines[0][1]:  # A restarted run may repeat the header.
-            continue
-        is_last = number == lines[-1][0]
+    for number, cells in body:
         try:
-            row = [float(cell) for cell in cells]
-            if len(row) != len(names):
-                raise ValueError(f"{len(row)} values under {len(names)} names")
+            if len(cells) != len(names):
+                raise ValueError(f"{len(cells)} values under {len(names)} names")
+            rows.append([float(cell) for cell in cells])
         except ValueError as error:
-            if is_last and (len(cells) < len(names) or not text.endswith("\n")):
-                break
             raise InputError(f"{path}, line {number}: {error}") from error
-        if is_last and not text.endswith("\n") and not _is_whole(cells[-1], lines[-2][1][-1]):
-            break
-        rows.append(row)
     log = dict(zip(names, np.array(rows).reshape(-1, len(names)).T, strict=True))
-    if not np.isfinite(log["epoch"]).all():
-        raise InputError(f"{path}: the column 'epoch' holds a value that is not a number")
+    if not (np.abs(log["epoch"]) < 2**53).all() or (log["epoch"] % 1).any():
+        raise InputError(f"{path}: the column 'epoch' holds a value that is not a step")
     log["epoch"] = log["epoch"].astype(np.int64)
     return log
 
 
-def _is_whole(cell: str, above: str) -> bool:
-    """Whether a number that ends the file has as many decimals as the one above it."""
-    return len(cell.partition(".")[2]) >= len(above.partition(".")[2])
+def _is_unfinished(rows: list[list[str]], width: int, last_character: str) -> bool:
+    """Whether the last of the rows lacks cells, or the end of its last number."""
+    is_open = not last_character.isspace() and (looks_cut(rows) or last_character in "+-.eE")
+    return is_open or len(rows[-1]) < width
 
 
 def run_options(folder: Path) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def run_options(folder: Path) -> dict[str, Any]:
     try:
         # Every value is read as text, so that tags the JAX program's tools write do no harm.
         config = yaml.load(read_text(path, 2**20), Loader=yaml.BaseLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(config, dict):
         raise InputError(f"{path} does not hold options")
@@ -94,7 +94,7 @@ def _jax_system(config: dict[str, Any], path: Path) -> tuple[int, float]:
     try:
         n = int(config.get("num") or config.get("n") or named["n"])
         T = float(config.get("T") or named["T"])
-        if n < 1:
+        if not (0 < n < 2**31 and 0 < T < math.inf):
             raise ValueError(n)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(

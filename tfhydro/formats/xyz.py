@@ -1,74 +1,44 @@
-"""Read one snapshot of hydrogen nuclei in a cubic cell from an extended XYZ file."""
+"""Snapshots of hydrogen nuclei in a periodic cube, from extended XYZ."""
 
-import io
-import math
 import os
 import re
-import warnings
 
 import numpy as np
 
-from tfhydro import units
-from tfhydro.errors import InputError, TfhydroWarning
-from tfhydro.formats.files import read_text
+from tfhydro.errors import InputError, warn
+from tfhydro.formats.cells import looks_cut
+from tfhydro.formats.files import PathLike, read_text
+from tfhydro.units import ANGSTROM, box_length
 
 MAX_BYTES = 64 * 2**20
 MAX_ATOMS = 256
 COINCIDENT = 1e-4
 """Nuclei closer than this, in bohr, are taken for one nucleus listed twice."""
+_LENGTHS = {"å|a|ang|angstrom|metal|real": 1.0, "bohr|a.?u.?|atomic": ANGSTROM, "nm": 10.0}
+"""In Å. "metal" and "real" are LAMMPS's sets of units."""
+Frame = tuple[np.ndarray, float, dict[str, str]]
+"""Nuclei [n, 3] and the cube's side, in bohr, and the comment line's keys in lower case."""
 
 
-def read_xyz(source: str | os.PathLike[str]) -> tuple[np.ndarray, float]:
-    """Positions [n, 3] in bohr, wrapped into the cell, and rs. The file is in Å.
-
-    `FILE@k` picks frame k of a trajectory; without it the last one is read, as in ASE.
-    """
-    import ase.io
-
-    path, frame = os.fspath(source), None
-    if not os.path.exists(path) and (match := re.fullmatch(r"(.+)@(-?\d+)", path)):
-        path, frame = match[1], int(match[2])
-    lines = [line.strip() for line in read_text(path, MAX_BYTES).splitlines() if line.strip()]
-    if not lines or not lines[0].isdigit():
-        raise InputError(f"{path} is not an XYZ file: its first line must be the number of atoms")
-    if len(lines[0]) > 9 or int(lines[0]) > MAX_ATOMS:
-        raise InputError(f"{path} has {lines[0]:.20} atoms; the limit is {MAX_ATOMS}")
-    if len(lines) < 2 or "lattice" not in lines[1].lower():
-        raise InputError(f'{path} has no cell: put Lattice="L 0 0 0 L 0 0 0 L" (Å) on line 2')
-    frames = len(lines) // (int(lines[0]) + 2)
-    if frames < 2 and len(lines) != int(lines[0]) + 2:
-        raise InputError(f"{path} announces {lines[0]} atoms but lists {len(lines) - 2}")
-    if frame is None and frames > 1:
-        message = f"{path} has {frames} frames; using the last ({path}@0 picks the first)"
-        warnings.warn(message, TfhydroWarning, stacklevel=2)
-    if frame is not None and not -frames <= frame < frames:
-        raise InputError(f"{path} has {frames} frames, so there is no frame {frame}")
-    text = re.sub(r"(?im)^[DH]\d*(?=\s)", "H", "\n".join(lines) + "\n")
-    text = re.sub(r"(?i)\blattice\s*=\s*", "Lattice=", text)
-    try:
-        atoms = ase.io.read(io.StringIO(text), -1 if frame is None else frame, format="extxyz")
-    except Exception as error:  # ASE signals a malformed file with many unrelated types.
-        raise InputError(f"{path} is not a valid extended XYZ file: {error!s:.200}") from None
-    assert not isinstance(atoms, list)
-    if others := sorted(set(atoms.get_chemical_symbols()) - {"H"}):
-        raise InputError(f"{path} holds another element ({', '.join(others)}); only H and D work")
-    return _in_cube(path, atoms.positions / units.ANGSTROM, atoms.cell.array / units.ANGSTROM)
+def read_frames(source: PathLike, *, only_one: bool = False) -> list[Frame]:
+    """Every whole frame, or frame k of `FILE@k`. With `only_one`, the last stands in for all."""
+    match = not os.path.exists(source) and re.fullmatch(r"(.+)@(-?\d{1,9})", os.fspath(source))
+    path, index = (match[1], int(match[2])) if match else (os.fspath(source), -1)
+    frames = _split(path)
+    if not -len(frames) <= index < len(frames):
+        raise InputError(f"{path} has {len(frames)} frames, so there is no frame {index}")
+    if only_one and not match and len(frames) > 1:
+        warn(f"{path} has {len(frames)} frames; using the last ({path}@0 picks the first)")
+    return [_parse(path, *frame) for frame in ([frames[index]] if match or only_one else frames)]
 
 
-def _in_cube(path: str, positions: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, float]:
-    n = len(positions)
-    if not (np.isfinite(positions).all() and np.isfinite(cell).all()):
-        raise InputError(f"{path} holds a number that is not finite")
-    if n == 0 or n % 2:
-        raise InputError(f"{path} has {n} atoms; n must be even and at least 2")
-    side = abs(float(np.linalg.det(cell))) ** (1 / 3)
-    if not cell.any():
-        raise InputError(f"{path} has no cell: its Lattice is zero")
-    if side == 0 or not np.allclose(cell @ cell.T / side**2, np.eye(3), rtol=0, atol=1e-5):
-        raise InputError(f"{path} has a non-cubic cell; only cubes are supported")
-    nuclei = positions @ np.linalg.inv(cell) % 1.0 * side
-    check_distinct(nuclei, side, path)
-    return nuclei, side / (4 * math.pi * n / 3) ** (1 / 3)
+def read_xyz(source: PathLike) -> tuple[np.ndarray, float]:
+    """The positions [n, 3] in bohr and the rs of one frame that a model can hold fixed."""
+    ((nuclei, side, _),) = read_frames(source, only_one=True)
+    if len(nuclei) % 2:
+        raise InputError(f"{source} has {len(nuclei)} atoms; n must be even and at least 2")
+    check_distinct(nuclei, side, str(source))
+    return nuclei, side / box_length(len(nuclei), 1.0)
 
 
 def check_distinct(nuclei: np.ndarray, side: float, where: str) -> None:
@@ -77,3 +47,80 @@ def check_distinct(nuclei: np.ndarray, side: float, where: str) -> None:
     distance = np.linalg.norm(d - side * np.round(d / side), axis=-1)
     for i, j in np.argwhere(np.triu(distance < COINCIDENT, 1))[:1]:
         raise InputError(f"{where}: nuclei {i + 1} and {j + 1} coincide in the periodic cell")
+
+
+def _split(path: str) -> list[tuple[int, list[str]]]:
+    """Each whole frame's first line number, and its comment and atoms."""
+    text = read_text(path, MAX_BYTES)
+    lines = ((i, line.strip()) for i, line in enumerate(text.split("\n"), 1) if line.strip())
+    frames: list[tuple[int, list[str]]] = []
+    for number, count in lines:
+        if not re.fullmatch("0*[1-9][0-9]*", count):
+            above = f": the frame above announces {len(frames[-1][1]) - 1} atoms" if frames else ""
+            raise InputError(f"{path}, line {number} must be a number of atoms{above}")
+        if len(count) > 9 or int(count) > MAX_ATOMS:
+            raise InputError(f"{path} has {count:.20} atoms; the limit is {MAX_ATOMS}")
+        frame = [line for _, (_, line) in zip(range(int(count) + 1), lines, strict=False)]
+        frames.append((number, frame))
+    if not frames or not re.search("(?i)lattice", text):
+        raise InputError(f'{path} has no cell: put Lattice="L 0 0 0 L 0 0 0 L" (Å) on line 2')
+    atoms = [line.split() for line in frame[1:]]
+    if len(atoms) < int(count) or (not text[-1].isspace() and looks_cut(atoms)):
+        if len(frames) == 1 and len(atoms) < int(count):
+            raise InputError(f"{path} announces {count} atoms but lists {len(atoms)}")
+        outcome = "left out" if len(frames) > 1 else "check its last line"
+        warn(f"{path}: the frame at line {number} seems to be cut off: {outcome}")
+        return frames[:-1] or frames
+    return frames
+
+
+def _parse(path: str, number: int, lines: list[str]) -> Frame:
+    pair = r"""\b(\w+)"?\s*=\s*("[^"]*"|'[^']*'|\{[^}]*\}|\[[^=]*\]|\S+)"""
+    info = {key.lower(): text.strip("\"'{}") for key, text in re.findall(pair, lines[0][:20000])}
+    try:
+        cell = np.array(re.findall(r"[^\s,\[\]]+", info.get("lattice", "")), float)
+        positions = _positions(path, lines[1:], info.get("properties", "species:S:1:pos:R:3"))
+        if not np.abs([*cell, *positions.flat]).max() < 1e12:
+            raise ValueError("a number is not finite")
+        if cell.size != 9 or not (
+            side := abs(np.linalg.det(cell := cell.reshape(3, 3))) ** (1 / 3)
+        ):
+            raise ValueError('it has no cell, such as Lattice="L 0 0 0 L 0 0 0 L"')
+        if not np.allclose(cell @ cell.T / side**2, np.eye(3), rtol=0, atol=1e-5):
+            raise ValueError("it has a non-cubic cell; only cubes are supported")
+        if set(re.findall(r"\w+", info.get("pbc", "").lower())) - {"t", "true", "1", "p", "pp"}:
+            raise ValueError('its cell is not periodic, as with pbc="T T T"')
+        side = float(side) * _unit(info, lines[0]) / ANGSTROM
+    except ValueError as error:
+        raise InputError(
+            f"{path}: the frame at line {number} is not a valid one: {error!s:.200}"
+        ) from None
+    return positions @ np.linalg.inv(cell) % 1.0 * side, side, info
+
+
+def _positions(path: str, lines: list[str], properties: str) -> np.ndarray:
+    columns = re.findall(r"(?:^|:)([^:]+):\w:(\d\d?)", properties.lower()[:2000])
+    names = [name.replace("positions", "pos") for name, count in columns for _ in range(int(count))]
+    kinds = [name for name in ("species", "element", "z", "type") if name in names]
+    atoms = [line.split() for line in lines]
+    if not kinds or names.count("pos") != 3 or min(map(len, atoms)) < len(names):
+        raise ValueError(f"each atom needs a species and a pos, in the columns {properties}")
+    if max(map(len, atoms)) > len(names):
+        warn(f"{path}: read the columns as {properties}, and left out the rest")
+    species = {cells[names.index(kinds[0])] for cells in atoms}
+    if species in ({"1"}, {"Type_1"}):
+        warn(f"{path}: its atoms have a number and no symbol: read as hydrogen")
+    elif others := sorted(kind for kind in species if not re.fullmatch(r"(?i)[HD]\d*", kind)):
+        raise ValueError(f"it holds another element ({', '.join(others)}); only H and D work")
+    return np.array([cells[names.index("pos") :][:3] for cells in atoms], float)
+
+
+def _unit(info: dict[str, str], comment: str) -> float:
+    """In Å, the unit of length that a comment line states."""
+    keys = [k for k in info if re.fullmatch(r"((len|pos|dist|coord)[a-z]*_?)?units?(_len\w*)?", k)]
+    words = " ".join(info[key] for key in keys).lower()
+    stated = [x for names, x in _LENGTHS.items() if re.search(rf"\b({names})s?(?![\w.])", words)]
+    in_prose = re.search(r"(?i)(?<![/=])(?<!\d )\b(bohrs?|nm|atomic.units?)\b", comment)
+    if len(stated) != 1 and (keys or in_prose):
+        raise ValueError("its unit of length is unclear: give units=angstrom, bohr or nm")
+    return stated[0] if stated else 1.0

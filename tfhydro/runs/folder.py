@@ -18,7 +18,7 @@ from tfhydro import __version__
 from tfhydro.config.config import Config
 from tfhydro.config.yaml_file import read_yaml
 from tfhydro.errors import InputError
-from tfhydro.formats.files import PARTIAL, PathLike, make_folder, write_atomically
+from tfhydro.formats.files import PARTIAL, RUN_FILES, PathLike, make_folder, write_atomically
 from tfhydro.formats.logs import LOG_COLUMNS
 from tfhydro.formats.version import FORMAT_VERSION
 from tfhydro.runs.journal import Journal, append_line
@@ -26,10 +26,6 @@ from tfhydro.storage.checkpoints import Checkpoints
 from tfhydro.storage.stored import Stored, encode
 from tfhydro.units import RYDBERGS
 
-_FILES = (
-    *("data.txt", "pretrain.txt", "validation.txt", "weights.pkl", "result.json", "jobs.jsonl"),
-    "config.yaml",
-)
 _PACKAGES = ("tensorflow", "tensorflow-probability", "numpy", "scipy", "pyscf")
 
 
@@ -61,7 +57,7 @@ class RunFolder:
                 f"{self.path} is a folder of the JAX program, and is never written to; "
                 "continue it with --restore_path, and another --out"
             )
-        for path in (*(self.path / name for name in _FILES), *self.checkpoints.paths()):
+        for path in (*(self.path / name for name in RUN_FILES), *self.checkpoints.paths()):
             if os.path.exists(path):
                 raise InputError(f"{path} belongs to no tfhydro run; choose another folder")
         return None
@@ -116,7 +112,7 @@ class RunFolder:
     def clear(self) -> None:
         """Delete our own files and no others; config.yaml last, since it marks them as ours."""
         events = self.path.glob("tensorboard/events.out.tfevents.*.tfhydro*")
-        named = (self.path / name for name in _FILES)
+        named = (self.path / name for name in RUN_FILES)
         for path in (*self.checkpoints.paths(), self.checkpoints.best, *events, *named):
             path.unlink(missing_ok=True)
 
