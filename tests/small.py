@@ -67,9 +67,6 @@ class Reference:
         self.trainer, self.rows = three_steps(self.model)
         self.end = self.model.arrays()
 
-    def reset(self, **options):
-        """The model with its first weights, and options that need no new kernels."""
-        self.model.config = self.config.replace(**options)
-        for block, arrays in self.start.items():
-            self.model.assign(block, arrays)
-        return self.model
+    def fresh(self, layout=None, **options):
+        """Another model with the first weights. It shares the kernels that its options allow."""
+        return Model(self.config.replace(**options), layout=layout or Layout("CPU:0"))

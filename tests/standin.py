@@ -14,6 +14,7 @@ from tfhydro.analysis.results import QUANTITIES, Estimate, Result
 from tfhydro.analysis.samples import Samples
 from tfhydro.formats.logs import LOG_COLUMNS
 from tfhydro.runs import weights
+from tfhydro.runs.start import Start
 
 LAYOUT = SimpleNamespace(
     is_chief=True, any=bool, describe=lambda: ["CPU:0"], observed=lambda: {"flow": "CPU:0"}
@@ -21,7 +22,9 @@ LAYOUT = SimpleNamespace(
 
 
 class Model:
-    def __init__(self, config, *, layout=None):
+    def __init__(self, config, *, layout=None, potential=None, backflow=None):
+        self.start = config if isinstance(config, Start) else Start(config, [])
+        self.user_parts, self.trained, config = (), set(), self.start.config
         self.config, self.layout, self.seeds = config, layout or LAYOUT, []
         steps = 0 if config.nuclei is not None else config.flow_steps or 1
         self.blocks = {
@@ -29,6 +32,7 @@ class Model:
             "occupations": {"output/w": np.ones(config.modelsize)},
             "wavefunction": {"head/w": np.ones((config.wfn_h1size, 3))},
         }
+        self.start.load_into(self)
 
     def arrays(self):
         return {

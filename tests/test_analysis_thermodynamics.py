@@ -10,7 +10,7 @@ from scipy import constants
 
 from tfhydro.analysis import read_log
 from tfhydro.analysis.results import Result
-from tfhydro.analysis.thermodynamics import log_row, summarise
+from tfhydro.analysis.thermodynamics import Terms, log_row, summarise
 from tfhydro.errors import InputError
 from tfhydro.formats.logs import LOG_COLUMNS
 from tfhydro.units import KB, box_length
@@ -25,9 +25,14 @@ HEADER = " ".join(LOG_COLUMNS)
 STATE = {"n": 4, "rs": 1.86, "T": 31250.0}
 
 
+def terms(values):
+    """From rows of K, Vpp, Vep, Vee and the two log probabilities."""
+    return Terms(*np.insert(np.array(values, float), 4, 0, axis=1).T)
+
+
 def summary(values, fixed_nuclei=False, **state):
     return summarise(
-        values,
+        terms(values),
         **STATE | state,
         isotope="D",
         twist=(0, 0, 0),
@@ -55,7 +60,7 @@ def test_fixed_nuclei_have_no_ideal_terms():
     result = summary(values, fixed_nuclei=True)
     assert (result.E.value, result.P.value, result.S.value) == (-1, 0, 0.5)
     assert result.F.value == result.F_excess.value == pytest.approx(-1 - 0.5 * KB * 31250)
-    assert log_row(values, **STATE, fixed_nuclei=True)["sp"] == 0
+    assert log_row(terms(values), **STATE, fixed_nuclei=True)["sp"] == 0
 
 
 def test_errors_and_covariance_match_the_scatter_of_repeats():
@@ -87,7 +92,7 @@ def test_our_row_is_the_jax_programs_once_corrected(tmp_path, config):
     log = read_log(run)
     energies = [2 * log[name][0] for name in ("k", "vpp", "vep", "vee")]
     uniform = -12 * math.log(box_length(4, 1.86))
-    row = log_row([[*energies, uniform, -4 * log["se"][0]]] * 2, **STATE, fixed_nuclei=False)
+    row = log_row(terms([[*energies, uniform, -4 * log["se"][0]]] * 2), **STATE, fixed_nuclei=False)
     assert tuple(row) == LOG_COLUMNS[1:-2]
     for name, tolerance in {"f": 1e-5, "e": 1e-5, "sp": 1e-4, "p": 1e-3}.items():
         assert row[name] == pytest.approx(log[name][0], abs=tolerance)

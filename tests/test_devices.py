@@ -38,11 +38,9 @@ def test_placement_is_real_and_changes_nothing(reference, devices):
 
 
 def test_observed_devices_are_measured_not_echoed(reference, monkeypatch):
-    model = reference.reset()
     layout = Layout("CPU:0", placement=dict.fromkeys(BLOCKS, "CPU:1"))
     monkeypatch.setattr(layout, "on", lambda block: contextlib.nullcontext())
-    monkeypatch.setattr(model, "layout", layout)
-    tfhydro.Trainer(model).step()
+    tfhydro.Trainer(reference.fresh(layout)).step()
     assert layout.observed() == dict.fromkeys(BLOCKS, "CPU:0")
 
 
@@ -54,13 +52,12 @@ def test_observed_devices_are_measured_not_echoed(reference, monkeypatch):
         pytest.param("GPU:0,GPU:1", None, marks=gpu),
     ],
 )
-def test_replicas_change_nothing(reference, monkeypatch, devices, fisher):
-    model, layout = reference.reset(), Layout(devices, placement=fisher and {"fisher": fisher})
-    monkeypatch.setattr(model, "layout", layout)
-    trainer, rows = small.three_steps(model)
+def test_replicas_change_nothing(reference, devices, fisher):
+    layout = Layout(devices, placement=fisher and {"fisher": fisher})
+    trainer, rows = small.three_steps(reference.fresh(layout))
     small.assert_same_rows(rows, reference.rows)
     assert layout.observed() == dict.fromkeys(BLOCKS, devices) | {"fisher": fisher or devices}
-    assert trainer._engine.joint.function.experimental_get_tracing_count() == 1
+    assert trainer.step_function.experimental_get_tracing_count() == 1
 
 
 def test_a_users_strategy_links_distinct_replicas():
@@ -147,12 +144,12 @@ def test_running_out_of_memory_shrinks_the_stage_then_names_it():
         return tf.function(lambda x: model.pipeline.stage("orbitals", greedy, x))(tf.ones(2))
 
     with pytest.warns(TfhydroWarning, match="stage orbitals"):
-        assert within_memory(call, model.chunks, lambda: None).numpy().tolist() == [2, 2]
-    sizes = {block: chunks.size for block, chunks in model.chunks.items()}
+        assert within_memory(call, model.pipeline.chunks, lambda: None).numpy().tolist() == [2, 2]
+    sizes = {block: chunks.size for block, chunks in model.pipeline.chunks.items()}
     assert sizes == {"flow": 4, "orbitals": 1, "occupations": 4, "wavefunction": 4}
 
     def hopeless():
         raise tf.errors.ResourceExhaustedError(None, None, "[[stage_update/MatMul]]")
 
     with pytest.raises(RunError, match="stage update"):
-        within_memory(hopeless, model.chunks, lambda: None)
+        within_memory(hopeless, model.pipeline.chunks, lambda: None)

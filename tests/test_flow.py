@@ -3,6 +3,8 @@ import pytest
 import small
 import tensorflow as tf
 
+from tfhydro.models.classic import ClassicFlow
+
 
 @pytest.fixture(
     scope="module", params=[{"flow_gated": True}, {"ansatz": "classic"}], ids=["cusp", "classic"]
@@ -12,17 +14,15 @@ def flow(request):
 
 
 def log_p(flow, flat, nuclei):
-    source = tf.constant(nuclei)
-    if not flow.layer.classic:
-        source, solved = flow.pull(flat, source)
-        assert solved.numpy().all()
+    _, source, solved = flow.at(flat, tf.constant(nuclei))
+    assert solved.numpy().all()
     return flow.density(flat, source, True)
 
 
 @pytest.fixture(scope="module")
 def points(flow):
     """A configuration, stepped both ways along each axis."""
-    centre = np.random.default_rng(0).random((4, 3)) * flow.layer.L
+    centre = np.random.default_rng(0).random((4, 3)) * float(flow.layer.L)
     steps = 1e-4 * np.eye(12).reshape(12, 4, 3)
     return np.concatenate([centre + steps, centre - steps, centre[None]])
 
@@ -30,7 +30,9 @@ def points(flow):
 def test_density_is_the_determinant_of_the_map(flow, points):
     image = flow.push(flow.flat(), tf.constant(points)).numpy().reshape(25, 12)
     log_det = np.linalg.slogdet((image[:12] - image[12:24]) / 2e-4)[1]
-    expected = (1 if flow.layer.classic else -1) * log_det - 12 * np.log(flow.layer.L)
+    expected = (1 if isinstance(flow, ClassicFlow) else -1) * log_det - 12 * np.log(
+        float(flow.layer.L)
+    )
     found = flow.density(flow.flat(), tf.constant(points), True)
     assert abs(log_det) > 0.01 and not found.folded.numpy().any()
     assert float(found.log_p[-1]) == pytest.approx(expected, abs=1e-6)
@@ -48,11 +50,11 @@ def test_gradient_and_scores_at_fixed_nuclei(flow, points):
 def test_density_ignores_order_translation_and_images(flow, points):
     rng = np.random.default_rng(2)
     moved = np.stack([rng.permutation(s) + rng.normal(size=3) for s in points])
-    moved += flow.layer.L * rng.integers(-2, 3, size=moved.shape)
+    moved += float(flow.layer.L) * rng.integers(-2, 3, size=moved.shape)
     before, after = (log_p(flow, flow.flat(), s).log_p for s in (points, moved))
     np.testing.assert_allclose(after, before, atol=1e-8)
 
 
 def test_a_fold_is_seen(flow):
-    u = np.random.default_rng(3).random((25, 4, 3)) * flow.layer.L
+    u = np.random.default_rng(3).random((25, 4, 3)) * float(flow.layer.L)
     assert flow.density(30 * flow.flat(), tf.constant(u), True).folded.numpy().any()

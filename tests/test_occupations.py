@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 from scipy import stats
 
+from tfhydro.models.classic import DescendingOccupations
 from tfhydro.models.occupations import Occupations, TransformerSizes
 from tfhydro.numerics.noise import fold
 from tfhydro.orbitals.levels import MASKED_LEVEL
@@ -15,26 +16,26 @@ PAIRS = list(itertools.combinations(range(5), 2))
 STATES = np.array([up + down for up in PAIRS for down in PAIRS], np.int32)
 
 
-def network(**kind):
+def network(kind=Occupations):
     rng = np.random.default_rng(0)
-    return Occupations(TransformerSizes(2, 4, 2, 6), 4, 5, KT, rng, tf.float64, **kind)
+    return kind(TransformerSizes(2, 4, 2, 6), 4, 5, KT, rng, tf.float64)
 
 
 def log_prob(net, flat, levels=LEVELS):
-    found = net.log_prob(flat, tf.constant([levels] * 100), tf.constant(STATES), True)
+    found = net.density(flat, tf.constant([levels] * 100), tf.constant(STATES), True)
     return [part.numpy() for part in found]
 
 
-@pytest.fixture(scope="module", params=[{}, {"classic": True, "descending": True}])
+@pytest.fixture(scope="module", params=[Occupations, DescendingOccupations])
 def trained(request):
-    net = network(**request.param)
+    net = network(request.param)
     return net, net.flat() + 0.3 * np.random.default_rng(1).normal(size=net.size)
 
 
 def test_fresh_weights_are_free_fermions_and_skip_masked_levels():
     net, levels = network(), np.append(LEVELS[:4], MASKED_LEVEL)
     weights = np.exp(-levels[STATES].sum(axis=1) / KT)
-    log_p, scores = log_prob(net, net.flat(), levels)
+    log_p, scores, _ = log_prob(net, net.flat(), levels)
     np.testing.assert_allclose(np.exp(log_p), weights / weights.sum(), atol=1e-13)
     assert np.isfinite(scores).all()
 
@@ -57,3 +58,9 @@ def test_scores_match_finite_differences(trained):
     step = 1e-6 * np.random.default_rng(2).normal(size=net.size)
     up, down = (log_prob(net, flat + sign * step)[0] for sign in (1, -1))
     np.testing.assert_allclose(log_prob(net, flat)[1] @ step, (up - down) / 2, atol=1e-11)
+
+
+def test_the_control_variates_have_zero_mean_by_enumeration(trained):
+    log_p, _, surprise = log_prob(*trained)
+    assert (np.exp(log_p) @ surprise**2 > 0.1).all()
+    np.testing.assert_allclose(np.exp(log_p) @ surprise, 0, atol=1e-12)

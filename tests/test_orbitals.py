@@ -66,7 +66,7 @@ def test_orbitals_are_orthonormal_in_a_hard_cell(options):
     config = Config(n=2, rs=1, **options)
     s, twist = tensors(config, np.array([[0.3, 0.2, 0.1], [0.3, 0.3, 0.1]]))
     field = parts.mean_field(config)
-    orbitals, L, side = field(s, twist), field.basis.L, 20
+    orbitals, L, side = field(s, twist), float(field.basis.L), 20
     points = tf.constant(np.indices([side] * 3).reshape(1, 3, -1).swapaxes(1, 2) * L / side)
     kept = orbitals.levels[0].numpy() < MASKED_LEVEL / 2
     values = field.basis.orbitals(points, s, twist, orbitals.coefficients)[0, 0].numpy()[:, kept]
@@ -80,11 +80,11 @@ def test_mixed_matrices_and_density_match_quadrature(twist):
     config = Config(n=2, twist_shift=twist, grid=0.12, precision="float64", Emax=2)
     field, (s, k) = parts.mean_field(config), tensors(config, oracle.disordered(config))
     basis, grid, rng = field.basis, field.grid, np.random.default_rng(0)
-    r = np.indices([grid.side] * 3).reshape(3, -1).T * basis.L / grid.side
+    r = np.indices([grid.side] * 3).reshape(3, -1).T * float(basis.L) / grid.side
     identity = tf.eye(basis.size, batch_shape=[1], dtype=basis.field())
     values = basis.orbitals(tf.constant(r[None]), s, k, identity, 2)[0].numpy()
     phi, laplacian = values[0], values[4] + values[8] + values[12]
-    bra = phi.conj().T * grid.volume_element
+    bra = phi.conj().T * float(grid.volume_element)
     np.testing.assert_allclose(one_body(basis, s, k).kinetic[0], -0.5 * bra @ laplacian, atol=1e-7)
     potential, gaussians = rng.normal(size=len(r)), grid.gaussians(s, k)
     matrix = grid.matrix(tf.constant(potential[None]), gaussians)[0]
@@ -111,11 +111,11 @@ def test_lda_matches_libxc():
 def test_the_pretraining_surface_adds_libxcs_exchange_terms():
     config = Config(n=2, Emax=2, grid=0.4, scf_cycles=0, precision="float64")
     field, inputs = parts.mean_field(config), tensors(config, oracle.disordered(config))
-    side, q = field.grid.side, 2 * np.pi / field.basis.L * np.array([1, -2, 1])
-    angle = q @ np.indices([side] * 3).reshape(3, -1) * field.basis.L / side
+    side, q = field.grid.side, 2 * np.pi / float(field.basis.L) * np.array([1, -2, 1])
+    angle = q @ np.indices([side] * 3).reshape(3, -1) * float(field.basis.L) / side
     density = np.vstack([0.05 + 0.04 * np.sin(angle), 0.04 * q[:, None] * np.cos(angle)])
     slater, pbe = (
-        libxc.eval_xc(name, rows)[0] @ density[0] * field.grid.volume_element
+        libxc.eval_xc(name, rows)[0] @ density[0] * float(field.grid.volume_element)
         for name, rows in (("lda,", density[0]), ("pbe,", density))
     )
     assert field.exchange_terms(density[:1])[0].numpy() == pytest.approx([slater, pbe - slater])

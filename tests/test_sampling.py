@@ -13,14 +13,13 @@ from scipy import special
 from tfhydro import Model
 from tfhydro.analysis.results import Estimate
 from tfhydro.errors import TfhydroWarning
-from tfhydro.models.slater import Determinant
+from tfhydro.models.slater import determinants
 from tfhydro.numerics.noise import fold
 from tfhydro.physics.ewald import MADELUNG
 from tfhydro.sampling.markov import Markov
 from tfhydro.units import GPA, KB, thermal_wavelength
-from tfhydro.variational.chains import check_chains
-from tfhydro.variational.pipeline import occupied
-from tfhydro.variational.records import Record
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.records import Moves, Record
 
 ATOMS = np.array([[0.1, 0.2, 0], [2.5, 2.3, 0.3], [2.2, 0, 2.6], [0, 2.7, 2.2]])
 MOLECULES = np.array([[0, 0, 0], [1.4, 0, 0], [2.4, 2.4, 1.7], [2.4, 2.4, 3.1]])
@@ -49,22 +48,25 @@ def bare(request):
 def test_bare_determinant_has_its_analytic_energy(bare, nuclei):
     count, pipeline, flat = 16384, bare.pipeline, bare.wavefunction.flat()
     s, twist = tf.constant(nuclei[None]), tf.constant([bare.config.twist_shift], tf.float64)
-    coefficients = occupied(bare.orbitals(s, twist), tf.constant([[0, 1, 0, 1]]))
-    state = Determinant(*(tf.repeat(x, count, 0) for x in (s, twist, coefficients)))
+    filled = tf.constant([[0, 1, 0, 1]] * count)
+    state = determinants(s, twist, bare.orbitals(s, twist).coefficients, filled)
 
-    def energy(state, key):
-        drawn = pipeline.electrons(flat, state, (), (), key)
-        return drawn, *pipeline.local_energy(flat, state, drawn.positions, key, False)
+    @tf.function(autograph=False)
+    def energy(state, keys):
+        draw = pipeline.sampling.electrons
+        drawn = pipeline.stage("electrons", lambda y, z: draw(flat, y, (), (), z), state, keys)
+        probe = tf.ones_like(drawn.positions)  # Without a backflow any direction is exact.
+        return drawn, pipeline.local_energy(bare.flats(), state, drawn.positions, False, probe)[1]
 
-    drawn, kinetic, coulomb = pipeline.stage("electrons", energy, state, keys(count))
+    drawn, terms = energy(state, keys(count))
     cell, k = oracle.cell_of(bare.config, nuclei, spacing=0.18)
-    c = coefficients[0, 0].numpy()
+    c = state.coefficients[0, 0].numpy()
     density = 2 * c @ c.conj().T
-    expected = scf.RHF(cell, kpt=k, exxdiv=None).energy_tot(density) + 2 * MADELUNG / pipeline.L
-    found = mean(kinetic.energy[:, 0] + sum(coulomb))
+    expected = scf.RHF(cell, kpt=k, exxdiv=None).energy_tot(density) + 2 * MADELUNG / bare.system.L
+    found = mean(terms.energy)
     assert found.error < 0.02 and small.within(found, expected)
     analytic = np.trace(cell.pbc_intor("int1e_kin", kpt=k) @ density).real
-    assert small.within(mean(kinetic.energy[:, 0]), analytic)
+    assert small.within(mean(terms.kinetic), analytic)
     assert not drawn.unsolved.numpy().any() and drawn.breaches.numpy().mean() < 1e-3
 
 
@@ -72,7 +74,7 @@ def test_plane_waves_and_uniform_nuclei_are_ideal_gases():
     model = without_backflow(orbital="pw", Emax=1, twist_shift=(0.1, 0.2, 0.3), chunk=16, T=100000)
     with pytest.warns(TfhydroWarning, match="topmost levels"):
         result = model.evaluate(4096)
-    L, kT = model.pipeline.L, KB * 100000
+    L, kT = model.system.L, KB * 100000
     waves = np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)]) + [0.1, 0.2, 0.3]
     levels = 0.5 * (2 * np.pi / L) ** 2 * (waves**2).sum(axis=1)
     energies = np.array([sum(pair) for pair in itertools.combinations(levels, 2)])
@@ -110,6 +112,20 @@ def test_chains_reach_a_known_distribution(algorithm):
 )
 def test_bad_chains_get_a_warning(acceptance, drift, message):
     noise = np.random.default_rng(0).normal(size=(64, 2))
-    record = Record(*[None] * 5, np.full((64, 2), [0.5, acceptance]), noise + [0, drift])
+    moves = (
+        Moves(np.full(64, 0.5), noise[:, 0]),
+        Moves(np.full(64, acceptance), noise[:, 1] + drift),
+    )
     with pytest.warns(TfhydroWarning, match=f"electrons {message}"):
-        check_chains(record)
+        Model(small.config(mc_alg="mcmc")).pipeline.sampling.check(
+            Record(*[None] * 7, *moves, None)
+        )
+
+
+@pytest.mark.parametrize("walkers, step, message", [(8, 0.1, "too short"), (4, 1.0, "too few")])
+def test_chains_that_cannot_be_judged_get_a_warning(walkers, step, message):
+    sampling = Model(small.config(mc_alg="mcmc")).pipeline.sampling
+    before = sampling.fresh(walkers, 1, 0)
+    with pytest.warns(TfhydroWarning, match=message) as caught:
+        sampling.check_length(before, Chains(before.nuclei, before.electrons + step, before.widths))
+    assert len(caught) == 1

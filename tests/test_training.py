@@ -18,7 +18,7 @@ def flat(arrays):
 
 
 def test_all_three_networks_move_and_the_step_traces_once(reference):
-    assert reference.trainer._engine.joint.function.experimental_get_tracing_count() == 1
+    assert reference.trainer.step_function.experimental_get_tracing_count() == 1
     for block, start in reference.start.items():
         assert np.abs(flat(reference.end[block]) - flat(start)).max() > 1e-5
     assert all(isinstance(w, tf.Variable) for w in reference.model.trainable_variables)
@@ -31,12 +31,12 @@ def test_training_keeps_the_cusps(reference):
 
 
 def test_accumulation_steps_change_nothing(reference):
-    _, rows = small.three_steps(reference.reset(batchsize=4, acc_steps=3))
+    _, rows = small.three_steps(reference.fresh(batchsize=4, acc_steps=3))
     small.assert_same_rows(rows, reference.rows)
 
 
 def test_training_lowers_the_free_energy(reference, tmp_path):
-    model = reference.reset(batchsize=128, pretrain=8, samples=4096)
+    model = reference.fresh(batchsize=128, pretrain=8, samples=4096)
     before = model.evaluate(4096)
     after = tfhydro.Trainer(model, out=tmp_path).run(15)
     assert after.failed_samples == 0
@@ -45,15 +45,15 @@ def test_training_lowers_the_free_energy(reference, tmp_path):
 
 
 def test_a_resumed_run_is_the_same_run(reference, tmp_path):
-    tfhydro.Trainer(reference.reset(), out=tmp_path).run(2)
-    trainer = tfhydro.Trainer(reference.reset(), out=tmp_path)
+    tfhydro.Trainer(reference.fresh(), out=tmp_path).run(2)
+    trainer = tfhydro.Trainer(reference.fresh(), out=tmp_path)
     trainer.step()
     assert trainer.iteration == 3
     np.testing.assert_equal(trainer.model.arrays(), reference.end)
 
 
 def test_adam_with_a_frozen_block_and_several_draws(reference):
-    model = reference.reset(optimizer="adam", freeze="flow", walker=4, batch=3)
+    model = reference.fresh(optimizer="adam", freeze="flow", walker=4, batch=3)
     Engine(model).step(1)
     ends = model.arrays()
     ends["wavefunction"]["radial"] = reference.start["wavefunction"]["radial"]  # It is projected.
@@ -64,7 +64,7 @@ def test_adam_with_a_frozen_block_and_several_draws(reference):
 
 
 def test_a_nan_or_a_fold_is_rewound_and_a_lasting_one_stops_the_run(reference):
-    model = reference.reset()
+    model = reference.fresh()
     engine, good = Engine(model), reference.start["wavefunction"]["radial"]
     engine.step(1)
     for radial in (good * np.nan, good + 5):
@@ -82,7 +82,7 @@ def test_a_nan_or_a_fold_is_rewound_and_a_lasting_one_stops_the_run(reference):
 
 
 def test_samples_depend_on_the_seed_and_index_alone(reference):
-    model = reference.reset()
+    model = reference.fresh()
     many, few, other = model.sample(24), model.sample(12), model.sample(12, seed=1)
     np.testing.assert_array_equal(many.electrons[:12], few.electrons)
     assert len(np.unique(np.concatenate([many.nuclei, other.nuclei])[:, 0, 0])) == 36
@@ -90,7 +90,7 @@ def test_samples_depend_on_the_seed_and_index_alone(reference):
 
 
 def test_bench_times_every_stage_and_keeps_the_weights(reference):
-    model = reference.reset()
+    model = reference.fresh()
     report = tfhydro.bench(model, steps=1)
     assert {"nuclei", "orbitals", "electrons", "local_energy", "update"} < report["stages"].keys()
     assert all(stage["device"] == "CPU:0" for stage in report["stages"].values())
@@ -105,7 +105,7 @@ def test_chunks_and_float64_give_the_same_samples(reference):
 
 @pytest.mark.parametrize("solver", ["vjp_jvp", "dense"])
 def test_other_solvers_take_the_same_steps(reference, solver):
-    _, rows = small.three_steps(reference.reset(cg_mode=solver, alpha=1))
+    _, rows = small.three_steps(reference.fresh(cg_mode=solver, alpha=1))
     small.assert_same_rows(rows, reference.rows)
 
 
@@ -119,4 +119,4 @@ def test_twist_average_trains_and_averages_over_the_zone():
     model.assign("wavefunction", start | {"radial": 0 * start["radial"]})
     result = model.evaluate(1024)
     assert result.twist == "average"
-    assert small.within(result.K, 0.5 * (2 * np.pi / model.pipeline.L) ** 2 / 4)
+    assert small.within(result.K, 0.5 * (2 * np.pi / model.system.L) ** 2 / 4)

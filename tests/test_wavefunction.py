@@ -8,13 +8,14 @@ import small
 import tensorflow as tf
 
 from tfhydro.models.inversion import jacobian
-from tfhydro.models.local_energy import local_kinetic
 from tfhydro.models.slater import Determinant
+from tfhydro.numerics.derivatives import by_hand
 
 CASES = {
     "real": {"wfn_depth": 3},
     "twisted": {"twist_shift": (0.25, -0.1, 0.4), "Emax": 1},
     "gated": {"gated": True, "twist_shift": 0.25, "Emax": 1},
+    "gas": {"system": "electron_gas", "gated": True, "Emax": 1},
     "classic": {"ansatz": "classic", "basis": "gth-dzvp", "mc_alg": "direct"},
 }
 
@@ -24,9 +25,10 @@ class Case:
         self.model = small.model(precision="float64", **options)
         self.psi, self.flat = self.model.wavefunction, self.model.wavefunction.flat()
         basis, rng = self.psi.basis, np.random.default_rng(1)
-        self.L = basis.L
+        self.L = float(basis.L)
         self.s, self.x = rng.random((2, 4, 3)) * self.L
         self.x[0] = self.s[0] + [0.1, 0.15, -0.1]  # within reach of the cusp
+        self.s = self.s[: self.model.system.nuclei]
         c = rng.normal(size=(2, 2, basis.size, 2))
         self.c = c[0] + 1j * c[1] if basis.twisted else c[0]
 
@@ -36,13 +38,15 @@ class Case:
 
     def value(self, x, flat=None, s=None):
         flat = self.flat if flat is None else flat
-        found = self.psi.amplitude(flat, self.state(len(x), s), tf.constant(x))
-        return np.exp(found.log_abs.numpy()) * found.phase.numpy()
+        with by_hand():  # Nothing is compiled in this scope.
+            found = self.psi.amplitude(flat, self.state(len(x), s), tf.constant(x))
+        return np.exp(tf.complex(*found).numpy())
 
     def kinetic(self, probes=None, scores=False):
         count = 1 if probes is None else len(probes)
         x = tf.constant(np.stack([self.x] * count))
-        return local_kinetic(self.psi, self.flat, self.state(count), x, probes, scores)
+        with by_hand():
+            return self.psi.kinetic(self.flat, self.state(count), x, probes, scores)
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -69,10 +73,10 @@ def test_kinetic_energy_and_gradient_match_finite_differences(case):
     points = np.concatenate([case.x + h * step * axes for step in (-2, -1, 0, 1, 2)])
     values = case.value(points).reshape(5, 12)
     laplacian = (np.array([-1, 16, -30, 16, -1]) @ values / values[2]).sum() / (12 * h * h)
-    assert as_complex(case.kinetic().energy[0].numpy()) == pytest.approx(-laplacian / 2, rel=1e-6)
+    kinetic = case.kinetic()
+    assert as_complex(kinetic.energy[0].numpy()) == pytest.approx(-laplacian / 2, rel=1e-6)
     slope = np.array([1, -8, 0, 8, -1]) @ values / values[2] / (12 * h)
-    found = case.psi.amplitude(case.flat, case.state(1), tf.constant(case.x[None])).gradient
-    np.testing.assert_allclose(found.numpy().ravel(), slope.real, atol=1e-6)
+    np.testing.assert_allclose(kinetic.drift.numpy().ravel(), slope.real, atol=1e-6)
 
 
 def test_probes_average_to_the_exact_sum(case):
@@ -101,7 +105,7 @@ def test_antisymmetry_and_bloch_periodicity(case):
 
 
 def test_backflow_ignores_translations_and_the_order_of_nuclei(case):
-    orders = itertools.islice(itertools.permutations(range(4)), 0, None, 7)
+    orders = itertools.islice(itertools.cycle(itertools.permutations(range(len(case.s)))), 0, 24, 7)
     y = np.stack(
         [np.concatenate([case.s[list(p)], case.x]) + i * 0.7 for i, p in enumerate(orders)]
     )
@@ -118,7 +122,9 @@ def test_cusps_cancel_the_coulomb_singularities():
         for gap in (1e-2, 1e-3):
             case.x = start.copy()
             case.x[0] = partner + gap * np.array([0.6, 0, 0.8])
-            coulomb = case.model.pipeline.ewald(case.state(1).nuclei, tf.constant(case.x[None]))
+            coulomb = case.model.hamiltonian.coulomb(
+                case.state(1).nuclei, tf.constant(case.x[None])
+            )
             energies.append(float(case.kinetic().energy[0, 0] + sum(coulomb)[0]))
         # The bare potential changes by 900 Ha. The rest of the head shifts the cusp slightly.
         assert abs(energies[1] - energies[0]) < 90

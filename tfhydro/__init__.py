@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from tfhydro.config.config import Config
     from tfhydro.errors import InputError, RunError, TfhydroWarning
     from tfhydro.runs.callbacks import Track, Validate
+    from tfhydro.runs.loading import load
     from tfhydro.runs.model import Model
     from tfhydro.runs.state_log import StateLog, read_states
     from tfhydro.runs.trainer import Trainer
-    from tfhydro.runs.weights import load
     from tfhydro.tools.benchmark import bench
     from tfhydro.tools.mean_field import scf
     from tfhydro.tools.planning import plan
@@ -57,7 +57,7 @@ _HOMES = {
     "tools.mean_field": ["scf"],
     "runs.state_log": ["StateLog", "read_states"],
     "runs.trainer": ["Trainer"],
-    "runs.weights": ["load"],
+    "runs.loading": ["load"],
 }
 
 

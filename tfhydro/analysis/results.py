@@ -85,10 +85,18 @@ class Result:
     fixed_nuclei: bool = False
     system: str = "hydrogen"
     diagnostics: dict[str, float] = field(default_factory=dict)
+    V_added: Estimate | None = None
+    """A user's added potential, which is in F and E but not in P."""
+    observables: dict[str, Estimate] = field(default_factory=dict)
+    """The means of a user's observables. `to_dict` leaves them out."""
+
+    def _estimates(self) -> dict[str, Estimate]:
+        found = {name: getattr(self, name) for name in (*QUANTITIES, "V_added")}
+        return {name: estimate for name, estimate in found.items() if estimate is not None}
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. Each estimate is {"value", "error"}, and NaN is None."""
-        estimates = {name: getattr(self, name) for name in QUANTITIES}
+        estimates = self._estimates()
         return {
             "n": int(self.n),
             "rs": float(self.rs),
@@ -112,7 +120,7 @@ class Result:
                 raise ValueError(f"the isotope {data['isotope']!r} is neither H nor D")
             estimates = {
                 name: Estimate(_number(data[name]["value"]), _number(data[name]["error"]))
-                for name in QUANTITIES
+                for name in (*QUANTITIES, *data.keys() & {"V_added"})
             }
             return cls(
                 n=int(data["n"]),
@@ -135,10 +143,12 @@ class Result:
 
     def table(self) -> Table:
         """A table for `rich` to print. `console.print(result)` prints the same."""
-        nuclei = "fixed nuclei" if self.fixed_nuclei else self.isotope
+        gas = self.system.startswith("electron_gas")
+        nuclei = "electron gas" if gas else "fixed nuclei" if self.fixed_nuclei else self.isotope
         state = f"n={self.n}, rs={self.rs:g}, T={self.T:g} K, {nuclei}"
         notes = [f"{self.samples} samples, {self.failed_samples} failed"]
-        notes += [f"{name} {value:.3g}" for name, value in self.diagnostics.items()]
+        notes += [f"{name} {value:.3g}" for name, value in self.diagnostics.items() if value]
+        notes += ["errors are statistical only, for this cell"]
         table = Table(
             title=Text(f"{state}, twist {twist_text(self.twist)}"), caption=Text("; ".join(notes))
         )
@@ -146,8 +156,11 @@ class Result:
         table.add_column("value", justify="right", no_wrap=True)
         table.add_column("unit")
         table.add_column("meaning")
-        for name, (unit, meaning) in QUANTITIES.items():
-            table.add_row(name, str(getattr(self, name)), unit, meaning)
+        for name, estimate in self._estimates().items():
+            unit, meaning = QUANTITIES.get(name, ("Ha/atom", "added potential"))
+            if not (gas and name in ("F_excess", "Vpp", "Vep", "S_electrons")):
+                unit = unit.replace("atom", "electron" if gas else "atom")
+                table.add_row(name, str(estimate), unit, meaning)
         return table
 
     def __rich__(self) -> Table:

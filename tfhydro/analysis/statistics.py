@@ -11,6 +11,8 @@ from tfhydro.errors import InputError
 
 __all__ = ["Estimate", "estimate"]
 
+_FOLDS, _ROWS_PER_CONTROL, _CAUTION = 8, 6, 0.01
+
 
 class Estimate(NamedTuple):
     """A mean and its standard error: two numbers or two arrays. An unknown error is NaN."""
@@ -57,3 +59,25 @@ def estimate(values: Iterable[Any], groups: ArrayLike | None = None) -> Estimate
     rows = np.asarray(values) if groups is None else independent(values, groups)
     mean, error = rows.mean(axis=0), np.sqrt(covariance(rows, rows))
     return Estimate(mean, error) if mean.ndim else Estimate(mean.item(), error.item())
+
+
+def less_controls(values: np.ndarray, controls: np.ndarray, groups: ArrayLike) -> np.ndarray:
+    """`values` [N, K] less the combination of `controls` [N, C], of zero mean, that follows them.
+
+    The mean stays and the scatter shrinks. The groups are dealt into folds, and each fold takes
+    its coefficients from the others. Too few groups to fit on leave the values as they are.
+    """
+    index = np.unique(groups, return_inverse=True)[1]
+    usable = np.isfinite(controls).all(axis=0) & (np.abs(controls).max(axis=0) > 0)
+    controls = controls[:, usable] / np.abs(controls[:, usable]).max(axis=0)
+    if len(values) < _ROWS_PER_CONTROL * controls.shape[1] or index.max() < 2 * _FOLDS:
+        return values
+    whole, result = controls.T @ controls, values.copy()
+    for fold in range(_FOLDS):
+        own = index % _FOLDS == fold
+        x, y = controls[~own], values[~own]
+        # A little of the whole Gram matrix tames a control that is large only in this fold.
+        gram = x.T @ x + _CAUTION * whole
+        slopes = np.linalg.lstsq(gram, x.T @ (y - y.mean(axis=0)), rcond=1e-12)[0]
+        result[own] -= controls[own] @ slopes
+    return result

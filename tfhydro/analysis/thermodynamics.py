@@ -2,36 +2,47 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from tfhydro.analysis.results import Estimate, Result, as_twist
+from tfhydro.analysis.results import Result, as_twist
+from tfhydro.analysis.statistics import covariance, estimate
 from tfhydro.units import GPA, KB, RYDBERGS, box_length, thermal_wavelength
 
-__all__ = ["COLUMNS", "log_row", "summarise"]
-
-COLUMNS = ("kinetic", "vpp", "vep", "vee", "log_p_nuclei", "log_p_occupations")
-"""Per cell, in Ha. `log_p_nuclei` is ln p(s), normalised over the box in bohr."""
+__all__ = ["Terms", "log_row", "summarise"]
 
 
-def _per_atom(values: ArrayLike, n: int) -> np.ndarray:
-    """[units, 6] per cell -> [6, units] per atom."""
-    array = np.asarray(values, dtype=np.float64)
-    if array.ndim != 2 or array.shape[1] != len(COLUMNS) or not len(array):
-        raise ValueError(f"expected values of shape [units, {len(COLUMNS)}], not {array.shape}")
-    return array.T / n
+class Terms(NamedTuple):
+    """The terms of the local free energy, one array or tensor each. Energies are Ha per cell."""
 
+    kinetic: Any
+    vpp: Any
+    vep: Any
+    vee: Any
+    added: Any
+    """A user's potential."""
+    log_p_nuclei: Any
+    """ln p(s), normalised over the box in bohr."""
+    log_p_occupations: Any
 
-def _covariance_of_means(a: np.ndarray, b: np.ndarray) -> float:
-    if len(a) < 2:
-        return math.nan
-    return float((a - a.mean()) @ (b - b.mean()) / (len(a) * (len(a) - 1)))
+    @property
+    def coulomb(self) -> Any:
+        """Vpp + Vep + Vee."""
+        return self.vpp + self.vep + self.vee
 
+    @property
+    def energy(self) -> Any:
+        """E_loc."""
+        return self.kinetic + self.coulomb + self.added
 
-def _estimate(series: np.ndarray) -> Estimate:
-    return Estimate(float(series.mean()), math.sqrt(_covariance_of_means(series, series)))
+    def free_energy(self, kT: float) -> Any:
+        """F_loc = E_loc + kT ln p(s) + kT ln p(k|s)."""
+        return self.energy + kT * (self.log_p_nuclei + self.log_p_occupations)
+
+    def per_atom(self, n: int) -> "Terms":
+        """As arrays, divided by n."""
+        return Terms(*(np.asarray(term, np.float64) / n for term in self))
 
 
 def volume_per_atom(rs: float) -> float:
@@ -51,7 +62,7 @@ def ideal_free_energy(n: int, rs: float, T: float, isotope: str) -> float:
 
 
 def summarise(
-    values: ArrayLike,
+    terms: Terms,
     *,
     n: int,
     rs: float,
@@ -63,17 +74,18 @@ def summarise(
     failed_samples: int,
     diagnostics: Mapping[str, float] | None = None,
 ) -> Result:
-    """Means and standard errors of `values`, [independent units, 6] in the order of `COLUMNS`.
+    """Means and standard errors of `terms`, which have one entry for each independent group.
 
         F = ⟨E_loc + kT ln p(s) + kT ln p(k|s)⟩ + kT (3n ln λ + ln n!)
         E = ⟨E_loc⟩ + 3n kT/2,   P = (2K + V)/3L³ + n kT/L³,   S = (E − F)/T
 
-    Fixed nuclei have none of the ideal terms. A single unit gives errors of NaN.
+    Fixed nuclei have none of the ideal terms, and P has no added potential.
+    A single group gives errors of NaN.
     """
-    kinetic, vpp, vep, vee, log_p_nuclei, log_p_occupations = _per_atom(values, n)
+    kinetic, vpp, vep, vee, _, log_p_nuclei, log_p_occupations = terms = terms.per_atom(n)
     kT = KB * T
-    energy = kinetic + vpp + vep + vee
-    pressure = _virial(kinetic, vpp + vep + vee, rs)
+    energy = terms.energy
+    pressure = _virial(kinetic, terms.coulomb, rs)
     free = excess = energy + kT * log_p_occupations
     entropy = -log_p_occupations
     if not fixed_nuclei:
@@ -92,34 +104,33 @@ def summarise(
         twist=as_twist(twist),
         samples=samples,
         failed_samples=failed_samples,
-        F=_estimate(free),
-        F_excess=_estimate(excess),
-        E=_estimate(energy),
-        K=_estimate(kinetic),
-        Vpp=_estimate(vpp),
-        Vep=_estimate(vep),
-        Vee=_estimate(vee),
-        P=_estimate(pressure),
-        S=_estimate(entropy),
-        S_electrons=_estimate(-log_p_occupations),
-        cov_EP=_covariance_of_means(energy, pressure),
+        F=estimate(free),
+        F_excess=estimate(excess),
+        E=estimate(energy),
+        K=estimate(kinetic),
+        Vpp=estimate(vpp),
+        Vep=estimate(vep),
+        Vee=estimate(vee),
+        P=estimate(pressure),
+        S=estimate(entropy),
+        S_electrons=estimate(-log_p_occupations),
+        cov_EP=float(covariance(energy, pressure)),
         fixed_nuclei=fixed_nuclei,
         diagnostics=dict(diagnostics or {}),
     )
 
 
-def log_row(
-    values: ArrayLike, *, n: int, rs: float, T: float, fixed_nuclei: bool
-) -> dict[str, float]:
+def log_row(terms: Terms, *, n: int, rs: float, T: float, fixed_nuclei: bool) -> dict[str, float]:
     """The columns of data.txt from `f` to `se_err`: Ry/atom, GPa and kB/atom, no ideal terms.
 
-    e = k + vep + vee, f = e + vpp − kT (sp + se), and sp = −⟨ln p(s)⟩/n with lengths in rs·bohr.
+    e = k + vep + vee, with any added potential; f = e + vpp − kT (sp + se);
+    and sp = −⟨ln p(s)⟩/n with lengths in rs·bohr.
     """
-    kinetic, vpp, vep, vee, log_p_nuclei, log_p_occupations = _per_atom(values, n)
+    kinetic, vpp, vep, vee, _, log_p_nuclei, log_p_occupations = terms = terms.per_atom(n)
     sp = np.zeros_like(vpp) if fixed_nuclei else -log_p_nuclei - 3 * math.log(rs)
     se = -log_p_occupations
-    energy = kinetic + vep + vee
-    pressure = _virial(kinetic, vpp + vep + vee, rs)
+    energy = terms.energy - vpp
+    pressure = _virial(kinetic, terms.coulomb, rs)
     series = {
         "f": RYDBERGS * (energy + vpp - KB * T * (sp + se)),
         "e": RYDBERGS * energy,
@@ -133,7 +144,7 @@ def log_row(
     }
     row: dict[str, float] = {}
     for name, column in series.items():
-        row[name], row[f"{name}_err"] = _estimate(column)
+        row[name], row[f"{name}_err"] = estimate(column)
         if name == "p":
-            row["ep_cov"] = _covariance_of_means(series["e"], pressure)
+            row["ep_cov"] = float(covariance(series["e"], pressure))
     return row

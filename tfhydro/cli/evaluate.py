@@ -8,7 +8,7 @@ from rich.console import Console
 from tfhydro.cli.arguments import add_model, count, gather_used
 from tfhydro.config.fields import MAX_SAMPLES
 from tfhydro.config.notices import notice_unused
-from tfhydro.runs.weights import load
+from tfhydro.runs.loading import load
 
 if TYPE_CHECKING:
     from tfhydro.runs.model import Model

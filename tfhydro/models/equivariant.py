@@ -7,7 +7,7 @@ dense ones only per particle, [B, j, 1 + 3n, F].
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +16,7 @@ from tfhydro.models import gates, jets
 from tfhydro.models.network import Weights, dense_layer, linear, product
 from tfhydro.models.pairs import HEAD_RANGES, Features, RadialHead
 from tfhydro.numerics.derivatives import hand_derivative
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.fusion import barrier
 from tfhydro.physics.cell import minimum_image
 
@@ -36,26 +37,34 @@ class Displacement(NamedTuple):
     tangent: tf.Tensor | None
 
 
-@dataclass(frozen=True)
-class Equivariant:
+@dataclass(frozen=True, eq=False)
+class Equivariant(Part):
     """Moves every particle but the first `fixed`, which form one group if there are any.
 
     The first `idle` particles (none, or the fixed ones) feed the streams but have none of their
     own, so j counts from there. The network's output is in units of rs·bohr.
 
-    Unless `classic`, a radial head is added to it,
-    with one row of strengths for each kind of pair: fixed-moving, different groups, same group.
-    A `gated` network has more such heads, which `gates` describes.
+    A radial head is added to it, with a row of strengths for each of the last `kinds` of these
+    kinds of pair: fixed-moving, different groups, same group. `gating` adds more such heads, which
+    `gates` describes.
     """
 
     groups: tuple[int, ...]
     fixed: int
     idle: int
     sizes: Sizes
-    L: float
-    rs: float
-    classic: bool
-    gated: bool = False
+    L: tf.Tensor
+    rs: tf.Tensor
+    kinds: int
+    gating: tuple[gates.Gate, ...] = ()
+
+    features: ClassVar[type[Features]] = Features
+
+    @property
+    def _heads(self) -> dict[str, int]:
+        """The weights of the radial heads, and how many heads each of them holds."""
+        counts = {"radial": bool(self.kinds), "gated/radial": bool(self.gating) * gates.HEADS}
+        return {name: int(count) for name, count in counts.items() if count}
 
     @property
     def _streamed(self) -> tuple[int, ...]:
@@ -65,7 +74,7 @@ class Equivariant:
     def layers(self) -> dict[str, tuple[int, int]]:
         """Inputs and outputs of each layer of the two streams."""
         depth, h1, h2, harmonics = self.sizes
-        features, groups = Features.count(harmonics, self.classic), len(self.groups)
+        features, groups = self.features.count(harmonics), len(self.groups)
         later = h1 * (1 + len(self._streamed)) + groups * h2
         shapes = {f"particle{i}": (later if i else groups * features, h1) for i in range(depth)}
         return shapes | {f"pair{i}": (h2 if i else features, h2) for i in range(depth - 1)}
@@ -73,26 +82,20 @@ class Equivariant:
     def size(self) -> int:
         """The number of weights."""
         streams = sum((inputs + 1) * outputs for inputs, outputs in self.layers().values())
-        radial = 0 if self.classic else (3 if self.fixed else 1) * len(HEAD_RANGES)
-        return streams + 3 * self.sizes.particle + radial * (1 + self.gated * gates.HEADS)
+        radial = self.kinds * len(HEAD_RANGES) * sum(self._heads.values())
+        return streams + 3 * self.sizes.particle + radial
 
     def initial(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Fresh weights: the identity map, or close to it if classic."""
+        """Fresh weights: the identity map."""
         arrays: dict[str, np.ndarray] = {}
-        h1 = self.sizes.particle
         for name, (inputs, outputs) in self.layers().items():
-            arrays |= dense_layer(
-                rng, name, inputs, outputs, 0.01 if self.classic else inputs**-0.5
-            )
-        if self.classic:
-            return arrays | {"head/w": 0.01 * rng.normal(size=(h1, 3))}
+            arrays |= dense_layer(rng, name, inputs, outputs, inputs**-0.5)
         emphasis = 2 * Features.emphasis(self.sizes.harmonics, radial=2.0)
         for name in ("particle0/w", "pair0/w"):
             arrays[name] *= np.resize(emphasis, len(arrays[name]))[:, None]
-        radial = np.zeros((3 if self.fixed else 1, len(HEAD_RANGES)))
-        arrays |= {"head/w": np.zeros((h1, 3)), "radial": radial}
-        if self.gated:
-            arrays["gated/radial"] = np.tile(radial, (gates.HEADS, 1))
+        arrays["head/w"] = np.zeros((self.sizes.particle, 3))
+        for name, count in self._heads.items():
+            arrays[name] = np.zeros((count * self.kinds, len(HEAD_RANGES)))
         return arrays
 
     def separations(self, y: tf.Tensor) -> tf.Tensor:
@@ -102,11 +105,9 @@ class Equivariant:
 
     def targets(self, pairs: tf.Tensor) -> list[tf.Tensor]:
         """[..., i, j] as each pair function needs it: for j with a stream, then for moving j."""
-        found = [pairs[..., j:] for j in (self.idle, self.fixed)[: 1 if self.classic else 2]]
-        if self.gated:
-            join = np.concatenate if isinstance(pairs, np.ndarray) else tf.concat
-            found.append(join([found[1]] * gates.HEADS, -1))
-        return found
+        join = np.concatenate if isinstance(pairs, np.ndarray) else tf.concat
+        heads = [join([pairs[..., self.fixed :]] * count, -1) for count in self._heads.values()]
+        return [pairs[..., self.idle :], *heads]
 
     def pair_vectors(self, d: tf.Tensor) -> list[tf.Tensor]:
         """`separations` for each pair function, [B, 3, 1, pairs]."""
@@ -116,20 +117,18 @@ class Equivariant:
         """The features of particles at y [B, m, 3], and the radial heads if there are any."""
         dtype, distinct = w["head/w"].dtype, self.targets(1 - np.eye(sum(self.groups)))
         d = self.pair_vectors(tf.cast(minimum_image(self.separations(y), self.L), dtype))
-        features = Features(d[0], self.L, distinct[0], self.sizes.harmonics, self.classic)
-        if self.classic:
-            return [features]
+        L = tf.cast(self.L, dtype)
+        functions: list = [self.features(d[0], L, distinct[0], self.sizes.harmonics)]
         group = np.repeat(np.arange(len(self.groups)), self.groups)[:, None]
-        kind = np.where(group == 0, 0, 1 + (group == group[self.fixed :].T))
-        rows = {"radial": kind}
-        if self.gated:
-            kinds = w["radial"].shape[1]
-            rows["gated/radial"] = np.hstack([kind + kinds * head for head in range(gates.HEADS)])
-        functions: list[Features | RadialHead] = [features]
-        for (name, row), vectors, present in zip(rows.items(), d[1:], distinct[1:], strict=True):
+        kind = self.kinds - 2 + (group == group[self.fixed :].T)
+        kind[: self.fixed] = 0
+        for (name, count), vectors, present in zip(
+            self._heads.items(), d[1:], distinct[1:], strict=True
+        ):
+            row = np.hstack([kind + self.kinds * head for head in range(count)])
             choice = np.eye(w[name].shape[1])[:, row.ravel()] * present.ravel()
             strengths = tf.matmul(w[name], tf.constant(choice, dtype), transpose_a=True)
-            functions.append(RadialHead(vectors, self.L, present, strengths))
+            functions.append(RadialHead(vectors, L, present, strengths))
         return functions
 
     def displace(self, w: Weights, y: tf.Tensor, jacobian: bool) -> Displacement:
@@ -164,11 +163,10 @@ class Equivariant:
             if i < depth - 1:
                 update = activate(linear(h2, w[f"pair{i}/w"]), w[f"pair{i}/b"])
                 h2 = barrier(update + h2) if i else update
-        jet = linear(h1, w["head/w"] * self.rs)
-        if not self.classic:
+        jet = linear(h1, w["head/w"] * tf.cast(self.rs, h2.dtype))
+        if self.kinds:
             jet += self._head(tf.reshape(pairs[1], [*pairs[1].shape[:3], sum(self.groups), -1]))
-        if self.gated:
-            own = gates.BACKFLOW if self.fixed else gates.FLOW
+        if own := self.gating:
             slopes = tf.constant(gates.slopes(own, self.groups, pairs[0].shape[-1]), jet.dtype)
             counts = self._combine(None, pairs[0], slopes, self.fixed - self.idle)
             levels = activate(counts, tf.constant([[gate.offset for gate in own]], jet.dtype))

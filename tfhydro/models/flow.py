@@ -1,6 +1,5 @@
-"""The distribution of the nuclei: a normalizing flow on the torus."""
+"""The distribution of the nuclei: a normalizing flow on the torus, or fixed positions."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,20 @@ import tensorflow as tf
 from tfhydro.models.equivariant import Equivariant
 from tfhydro.models.inversion import jacobian, solve
 from tfhydro.models.network import Network, Weights, pack, scope
+from tfhydro.numerics.determinant import log_determinant
 from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.linalg import invert
+from tfhydro.numerics.noise import uniform
+
+_CHORD_STEPS = 3
+
+
+class Nuclei(NamedTuple):
+    """Positions [B, n, 3], the `source` that `density` takes for them, and whether it was found."""
+
+    positions: tf.Tensor
+    source: tf.Tensor
+    solved: tf.Tensor
 
 
 class Density(NamedTuple):
@@ -23,10 +34,9 @@ class Density(NamedTuple):
 
 
 class Flow(Network):
-    """A stack of equivariant maps between uniform points u and nuclei s.
+    """A stack of equivariant maps from uniform points u, its source, to nuclei s.
 
-    It runs from u to s, so that it can empty the space around a nucleus without folding. The
-    classic flow runs from s to u. The end that the stack starts from is called its `source`.
+    In that direction it can empty the space around a nucleus without folding.
     """
 
     def __init__(
@@ -37,21 +47,29 @@ class Flow(Network):
         self.layer, self.steps = layer, steps
 
     @compiled
+    def draw(self, flat: tf.Tensor, keys: tf.Tensor) -> Nuclei:
+        """One independent sample for each key [B]."""
+        return self.from_uniform(flat, self.layer.L * uniform(keys, [*self.layer.groups, 3]))
+
+    def from_uniform(self, flat: tf.Tensor, u: tf.Tensor) -> Nuclei:
+        """The nuclei that belong to uniform points [B, n, 3]."""
+        return Nuclei(self.push(flat, u), u, tf.ones(u.shape[:1], tf.bool))
+
+    def at(self, flat: tf.Tensor, nuclei: tf.Tensor) -> Nuclei:
+        """Given nuclei [B, n, 3], with their source."""
+        return Nuclei(nuclei, *self.pull(flat, nuclei))
+
+    @compiled
     def push(self, flat: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
         """The image [B, n, 3] of points under the stack."""
-
-        def step(x: tf.Tensor, w: Weights) -> tf.Tensor:
-            moved = self.layer.displace(w, x, False).value
-            return x + tf.reshape(tf.cast(moved, tf.float64), x.shape)
-
-        return tf.foldl(step, self._stacked(flat), source)
+        return tf.foldl(lambda x, w: self._moved(w, x), self._stacked(flat), source)
 
     @compiled
     def pull(self, flat: tf.Tensor, image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The points with this image, and whether they were found."""
 
         def step(state: tuple, w: Weights) -> tuple:
-            x, solved = solve(lambda x, j: self.layer.displace(w, x, j), state[0], self.precision)
+            x, solved = solve(lambda x, j: self.layer.displace(w, x, j), state[0], flat.dtype)
             return x, solved & state[1]
 
         return tf.foldr(step, self._stacked(flat), (image, tf.ones(image.shape[:1], tf.bool)))
@@ -59,11 +77,7 @@ class Flow(Network):
     @compiled
     def density(self, flat: tf.Tensor, source: tf.Tensor, scores: bool) -> Density:
         """The density of the nuclei that belong to `source`. Scores are at fixed nuclei."""
-        batch, n = source.shape[:2]
-        uniform = tf.fill([batch], tf.constant(-3 * n * math.log(self.layer.L), tf.float64))
-        copies = batch if scores else 1
-        if self.layer.classic:
-            return self._towards_uniform(self.unpack(flat, copies), source, uniform, scores)
+        batch = source.shape[0]
 
         def step(state: tuple, w: Weights) -> tuple:
             # With q = ∇ ln p before the map and q' = J⁻ᵀ(q - ∇ ln det J) after it,
@@ -90,33 +104,47 @@ class Flow(Network):
             )
             return x + tf.reshape(tf.cast(moved, tf.float64), x.shape), after
 
-        rows = tf.zeros([batch, self.size // self.steps if scores else 0], self.precision)
-        start = (source, Density(uniform, tf.zeros_like(source), rows, tf.zeros([batch], tf.bool)))
-        _, path = tf.scan(step, self._stacked(flat, copies), start)
+        rows = tf.zeros([batch, self.size // self.steps if scores else 0], flat.dtype)
+        unfolded = tf.zeros([batch], tf.bool)
+        start = (source, Density(self._uniform(source), tf.zeros_like(source), rows, unfolded))
+        _, path = tf.scan(step, self._stacked(flat, batch if scores else 1), start)
         last = Density(*(part[-1] for part in path))
         return last._replace(scores=tf.concat(tf.unstack(path.scores), axis=1))
 
-    def _towards_uniform(
-        self, w: Weights, nuclei: tf.Tensor, uniform: tf.Tensor, scores: bool
-    ) -> Density:
-        weights = list(w.values()) if scores else []
-        x, log_p, folded, total = nuclei, uniform, tf.zeros_like(uniform, tf.bool), 0
-        with tf.GradientTape() as tape:
-            tape.watch([nuclei, weights])
-            for i in range(self.steps):
-                moved, inverse, log_det = self._linearised(scope(w, f"step{i}/"), x)
-                x += tf.reshape(tf.cast(moved, tf.float64), x.shape)
-                log_p, total = log_p + inverse.log_det, total + log_det
-                folded |= ~(inverse.sign > 0)
-        gradient, *rows = tape.gradient(total, [nuclei, *weights], unconnected_gradients="zero")
-        empty = tf.zeros([nuclei.shape[0], 0], self.precision)
-        return Density(log_p, gradient, pack(rows) if scores else empty, folded)
+    def log_prob(self, flat: tf.Tensor, nuclei: tf.Tensor) -> tf.Tensor:
+        """ln p(s) [B] in plain operations, with exact derivatives up to the third.
+
+        Each map is inverted at frozen weights. Every chord step from there makes one more order of
+        the inverse's derivatives exact. The result is NaN where a map cannot be inverted.
+        """
+        weights, x, log_p = self.unpack(flat), nuclei, self._uniform(nuclei)
+        for i in reversed(range(self.steps)):
+            w, image = scope(weights, f"step{i}/"), x
+            frozen = tf.nest.map_structure(tf.stop_gradient, (w, image))
+            x, inverse = _inverted(self.layer, *frozen)
+            for _ in range(_CHORD_STEPS):
+                miss = tf.reshape(self._moved(w, x) - image, [x.shape[0], 1, -1])
+                x -= tf.reshape(miss @ inverse, x.shape)
+            log_p -= self._mapped(w, x)[1]
+        return log_p
+
+    def _uniform(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.fill(x.shape[:1], -3 * x.shape[1] * tf.math.log(self.layer.L))
+
+    def _moved(self, w: Weights, x: tf.Tensor) -> tf.Tensor:
+        return x + tf.reshape(tf.cast(self.layer.displace(w, x, False).value, tf.float64), x.shape)
+
+    def _mapped(self, w: Weights, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The image of x under one map, and ln |det J|."""
+        moved = self.layer.displace(w, x, True)
+        image = x + tf.reshape(tf.cast(moved.value, tf.float64), x.shape)
+        return image, log_determinant(jacobian(moved))[0]
 
     def _linearised(self, w: Weights, x: tf.Tensor) -> tuple:
         """The displacement, J⁻¹, and tr(J₀⁻¹J), whose derivatives are those of ln det J."""
         moved = self.layer.displace(w, x, True)
         inverse = invert(tf.stop_gradient(jacobian(moved)))
-        frozen = tf.stop_gradient(tf.cast(inverse.matrix, self.precision))
+        frozen = tf.stop_gradient(tf.cast(inverse.matrix, moved.value.dtype))
         log_det = tf.reduce_sum(tf.linalg.matrix_transpose(frozen) * moved.tangent)
         return moved.value, inverse, log_det
 
@@ -130,3 +158,36 @@ class Flow(Network):
             name: tf.stack([w[f"step{i}/{name}"] for i in range(self.steps)])
             for name in self._layer_names()
         }
+
+
+@compiled
+def _inverted(layer: Equivariant, w: Weights, image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The points that one map sends to `image`, or NaN, and J⁻¹ there."""
+    x, solved = solve(lambda x, j: layer.displace(w, x, j), image, w["head/w"].dtype)
+    x = tf.where(solved[:, None, None], x, np.nan)
+    return x, invert(jacobian(layer.displace(w, x, True))).matrix
+
+
+class FixedNuclei(Network):
+    """Stands in for a flow where the nuclei are at `positions` [·, 3], or where there are none."""
+
+    steps = 0
+
+    def __init__(self, positions: np.ndarray, precision: tf.DType) -> None:
+        super().__init__({}, precision)
+        self.positions = tf.constant(positions, tf.float64)
+
+    def draw(self, flat: tf.Tensor, keys: tf.Tensor) -> Nuclei:
+        return self.at(flat, tf.repeat(self.positions[None], keys.shape[0], axis=0))
+
+    def at(self, flat: tf.Tensor, nuclei: tf.Tensor) -> Nuclei:
+        return Nuclei(nuclei, nuclei, tf.ones(nuclei.shape[:1], tf.bool))
+
+    def log_prob(self, flat: tf.Tensor, nuclei: tf.Tensor) -> tf.Tensor:
+        return tf.zeros(nuclei.shape[:1], tf.float64)
+
+    def density(self, flat: tf.Tensor, source: tf.Tensor, scores: bool) -> Density:
+        zero = self.log_prob(flat, source)
+        return Density(
+            zero, tf.zeros_like(source), tf.zeros([*zero.shape, 0], flat.dtype), zero > 0
+        )

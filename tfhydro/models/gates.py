@@ -29,6 +29,11 @@ BACKFLOW = (
     Gate("nuclei", 0.8, 0.8, -0.7),
     Gate("electrons", 0.8, 0.8, -0.6),
 )
+ELECTRON_GAS = (
+    Gate("electrons", 1.6, 0.8, -1.2),
+    Gate("electrons", 1.6, 0.3, -0.6),
+    Gate("electrons", 0.8, 0.8, -0.6),
+)
 FLOW = (
     Gate("nuclei", 0.35, 8, -0.7),
     Gate("nuclei", 0.8, 1.5, -1.8),
@@ -37,10 +42,10 @@ FLOW = (
 
 
 def slopes(gates: tuple[Gate, ...], groups: tuple[int, ...], features: int) -> np.ndarray:
-    """The gates as fixed weights on the mean features of nuclei, up spins and down spins."""
+    """The gates as fixed weights on the groups' mean features: nuclei first, spins last."""
     weights = np.zeros((len(groups), features, len(gates)))
     for gate, (counted, sigma, slope, _) in enumerate(gates):
-        rows = slice(0, 1) if counted == "nuclei" else slice(1, None)
+        rows = slice(0, 1) if counted == "nuclei" else slice(-2, None)
         weights[rows, list(FEATURE_RANGES).index(sigma), gate] = slope * np.array(groups[rows])
     return weights.reshape(1, -1, len(gates))
 

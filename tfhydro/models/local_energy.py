@@ -16,13 +16,14 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.models.equivariant import Equivariant
 from tfhydro.models.inversion import jacobian
 from tfhydro.models.jets import Bilinear, tanh, value_row
 from tfhydro.models.network import Weights, pack
 from tfhydro.models.slater import Determinant, Slater
-from tfhydro.models.wavefunction import Wavefunction
 from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.linalg import invert
+from tfhydro.orbitals.functions import CellBasis
 
 
 class Kinetic(NamedTuple):
@@ -30,12 +31,15 @@ class Kinetic(NamedTuple):
 
     energy: tf.Tensor
     scores: tf.Tensor
+    drift: tf.Tensor
+    """∇ ln |Ψ|, [B, n, 3]."""
     folded: tf.Tensor
 
 
 def local_kinetic(
-    psi: Wavefunction,
-    flat: tf.Tensor,
+    net: Equivariant,
+    basis: CellBasis,
+    w: Weights,
     state: Determinant,
     x: tf.Tensor,
     probe: tf.Tensor | None,
@@ -43,18 +47,18 @@ def local_kinetic(
 ) -> Kinetic:
     """K_loc = -½(∇² ln Ψ + ∇ ln Ψ·∇ ln Ψ) at x [B, n, 3].
 
-    It is unbiased for a `probe` [B, n, 3] of random signs, and exact without one.
+    It is unbiased for a `probe` [B, n, 3] of random signs, and exact without one. For
+    `scores`, w holds one copy of the weights for each sample.
     """
-    batch, n, net, dtype = x.shape[0], x.shape[1], psi.backflow, psi.precision
-    w = psi.unpack(flat, batch if scores else 1)
-    forward = _Pass(psi, w, state, x, scores, tangents=True)
+    batch, n, dtype = x.shape[0], x.shape[1], w["head/w"].dtype
+    forward = _Pass(net, w, state, x, scores, tangents=True)
     J = jacobian(forward.moved)
     z = x + tf.reshape(tf.cast(forward.moved.value, tf.float64), x.shape)
-    slater, inverse = Slater(psi.basis, state, z, 2), invert(J)
+    slater, inverse = Slater(basis, state, z), invert(J)
     g, frozen = _parts(slater.gradient()), tf.cast(inverse.matrix, dtype)
     backward = [forward.backward(g[0], 0.5 * tf.linalg.matrix_transpose(frozen))]
     if len(g) > 1:  # Im y = Im g·z does not involve J.
-        backward.append(_Pass(psi, w, state, x, scores, tangents=False).backward(g[1]))
+        backward.append(_Pass(net, w, state, x, scores, tangents=False).backward(g[1]))
 
     def along(v: tf.Tensor) -> tf.Tensor:
         """What direction v adds to the Laplacian, [B, C], beyond the pair functions' share."""
@@ -98,7 +102,9 @@ def local_kinetic(
     slope = slopes[0] if len(g) == 1 else tf.complex(*slopes)
     energy = -0.5 * (laplacian + tf.stack(_parts(tf.reduce_sum(slope * slope, axis=1)), axis=1))
     rows = [pack(b.weights) if scores else tf.zeros([batch, 0], dtype) for b in backward]
-    return Kinetic(energy, tf.stack(rows, axis=1), ~(inverse.sign > 0))
+    return Kinetic(
+        energy, tf.stack(rows, axis=1), tf.reshape(slopes[0], x.shape), ~(inverse.sign > 0)
+    )
 
 
 class _Nodes(NamedTuple):
@@ -115,7 +121,7 @@ class _Pass:
 
     def __init__(
         self,
-        psi: Wavefunction,
+        net: Equivariant,
         w: Weights,
         state: Determinant,
         x: tf.Tensor,
@@ -138,9 +144,9 @@ class _Pass:
         weights = list(w.values()) if scores else []
         with tf.GradientTape() as self._tape:
             self._tape.watch([x, weights])
-            self.functions = psi.backflow.pair_functions(w, tf.concat([state.nuclei, x], axis=1))
+            self.functions = net.pair_functions(w, tf.concat([state.nuclei, x], axis=1))
             pairs = [function.at(tangents) for function in self.functions]
-            self.moved = psi.backflow.streams(w, pairs, recorded, multiplied)
+            self.moved = net.streams(w, pairs, recorded, multiplied)
         self._nodes = _Nodes(x, weights, pairs, self.activations)
 
     def backward(self, *seeds: tf.Tensor) -> _Nodes:

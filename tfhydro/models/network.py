@@ -1,38 +1,57 @@
 """What the three networks share: named weights, read as one flat vector."""
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfhydro.numerics.derivatives import hand_derivative
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.fusion import barrier
 
 Weights = Mapping[str, tf.Tensor]
 """Named weights with a leading axis: 1, or one copy per sample when scores are wanted."""
 
 
-class Network(tf.Module):
-    """Holds float64 variables. Kernels take their flat vector, and compute in `precision`."""
+class Network(tf.Module, Part):
+    """Holds variables, float64 unless given. Kernels take their flat vector, in `precision`.
 
-    def __init__(self, arrays: Mapping[str, np.ndarray], precision: tf.DType) -> None:
+    Attributes:
+        names, shapes, weights: of the variables, in the order of the flat vector.
+        size: its length.
+        cusps: the conditions that the rows of its radial heads must keep, if any.
+    """
+
+    cusps = np.zeros((0, 0))
+
+    def __init__(self, arrays: Mapping[str, np.ndarray | tf.Variable], precision: tf.DType) -> None:
         super().__init__()
         self.names = tuple(arrays)
-        self.weights = tuple(tf.Variable(array, dtype=tf.float64) for array in arrays.values())
+        self.weights = tuple(
+            x if isinstance(x, tf.Variable) else tf.Variable(x, dtype=tf.float64)
+            for x in arrays.values()
+        )
+        self.shapes = tuple(tuple(x.shape) for x in self.weights)
         self.precision = precision
-        self.size = sum(array.size for array in arrays.values())
+        self.size = sum(map(math.prod, self.shapes))
 
-    def flat(self) -> tf.Tensor:
-        """The current weights, [size]."""
-        parts = [tf.reshape(weight, [-1]) for weight in self.weights]
-        return tf.cast(tf.concat(parts, axis=0) if parts else [], self.precision)
+    def contents(self) -> dict[str, Any]:
+        """Without the variables, and without what tf.Module keeps for itself."""
+        return {k: v for k, v in vars(self).items() if k != "weights" and not k.startswith("_")}
+
+    def flat(self, dtype: tf.DType | None = None) -> tf.Tensor:
+        """The current weights, [size], by default in `precision`."""
+        parts = [tf.cast(tf.reshape(weight, [-1]), tf.float64) for weight in self.weights]
+        return tf.cast(tf.concat(parts, axis=0) if parts else [], dtype or self.precision)
 
     def unpack(self, flat: tf.Tensor, copies: int = 1) -> dict[str, tf.Tensor]:
         """Named weights. A gradient in per-sample copies is the per-sample gradient."""
-        parts = tf.split(flat, [weight.shape.num_elements() for weight in self.weights])
+        parts = tf.split(flat, [math.prod(shape) for shape in self.shapes])
         return {
-            name: tf.broadcast_to(tf.reshape(part, weight.shape), [copies, *weight.shape])
-            for name, part, weight in zip(self.names, parts, self.weights, strict=True)
+            name: tf.broadcast_to(tf.reshape(part, shape), [copies, *shape])
+            for name, part, shape in zip(self.names, parts, self.shapes, strict=True)
         }
 
 

@@ -39,10 +39,10 @@ class Geometry:
     R_k = (d/r dr)^k R, so that ∇R_k = v R_(k+1).
     """
 
-    def __init__(self, d: tf.Tensor, L: float, distinct: np.ndarray) -> None:
-        half = barrier(sin_turns(d / (2 * L)))
+    def __init__(self, d: tf.Tensor, L: tf.Tensor, distinct: np.ndarray) -> None:
+        half = barrier(sin_turns(d * (0.5 / L)))
         self.q2 = (2 * math.pi / L) ** 2
-        self.v = barrier(sin_turns(d / L) * (L / (2 * math.pi)))
+        self.v = barrier(sin_turns(d * (1 / L)) * (L / (2 * math.pi)))
         self.c = 1 - 2 * half * half
         squares = _total(half * half)
         self.r = barrier(tf.sqrt(squares * (L / math.pi) ** 2 + (1 - distinct)))
@@ -59,42 +59,39 @@ def _exponential(moments: Sequence[tf.Tensor], u: tf.Tensor) -> list[tf.Tensor]:
 class Features:
     """Radial features, then cos and sin of 2πm d/L for m up to `harmonics`: jets [B, i, ·, j, F].
 
-    The radial ones are (1 + r/σ) exp(-r/σ), smooth at contact, or the `classic` ‖sin(2πd/L)‖.
-    Each formula runs over all F features, with zero factors where it does not apply.
+    The radial ones are (1 + r/σ) exp(-r/σ), smooth at contact. Each formula runs over all F
+    features, with zero factors where it does not apply.
     """
 
-    def __init__(
-        self, d: tf.Tensor, L: float, distinct: np.ndarray, harmonics: int, classic: bool
-    ) -> None:
+    RADIAL = len(FEATURE_RANGES)
+    """The number of radial features."""
+
+    def __init__(self, d: tf.Tensor, L: tf.Tensor, distinct: np.ndarray, harmonics: int) -> None:
         self._d, d = d, tf.stop_gradient(d) if in_kernel() else d
-        self._pairs, count = distinct.shape, self.count(harmonics, classic)
-        before = (count - 6 * harmonics, 0)
-        radial = (np.arange(count) < before[0]) * 1.0
-        frequency = np.tile(np.eye(3), 2 * harmonics) * np.repeat(np.arange(1, harmonics + 1), 6)
-        self._frequency = np.pad(frequency / L, [(0, 0), before])
-        self._k = 2 * math.pi * np.pad(self._frequency, [(1, 0), (0, 0)])[:, None]
-        self._k2 = (self._k**2).sum(axis=(0, 1))
+        self._pairs, self._count, before = distinct.shape, self.count(harmonics), (self.RADIAL, 0)
+        orders = np.tile(np.eye(3), 2 * harmonics) * np.repeat(np.arange(1, harmonics + 1), 6)
+        orders = np.pad(orders, [(0, 0), before])
+        k = 2 * math.pi * np.pad(orders, [(1, 0), (0, 0)])[:, None]
+        self._frequency, self._k = barrier(1 / L * orders), barrier(1 / L * k)
+        self._k2 = barrier(1 / (L * L) * (k**2).sum(axis=(0, 1)))
         self._value = np.eye(4)[0][:, None, None]
         turns = self._project(d) + np.pad(np.tile(np.repeat([0.25, 0], 3), harmonics), before)
         self._wave, self._slope = barrier(sin_turns(turns)), barrier(cos_turns(turns))
+        self._geometry, self._radial, self._chain = self._radial_features(d, L, distinct)
 
-        self._geometry = g = Geometry(d, L / 2 if classic else L, distinct.ravel())
+    def _radial_features(self, d: tf.Tensor, L: tf.Tensor, distinct: np.ndarray) -> tuple:
+        """Their geometry, their values, and their chain from R_1 on."""
+        g = Geometry(d, L, distinct.ravel())
         r, u = self._spread(g.r), self._spread(distinct.ravel() / g.r)
-        present = distinct[:, None, :, None]
-        if classic:
-            scale = 2 * math.pi / L * radial
-            self._radial = r * present * scale
-            self._chain = [u * scale, -(u * u * u) * scale, 3 * (u * u * u) * (u * u) * scale]
-        else:
-            rate = np.pad(1 / FEATURE_RANGES, (0, 6 * harmonics))
-            decay = barrier(tf.exp(r * -rate) * present)
-            self._radial = (r * rate + radial) * decay
-            self._chain = _exponential([decay * -(rate ** (k + 2)) for k in range(3)], u)
+        rate = np.pad(1 / FEATURE_RANGES, (0, self._count - self.RADIAL))
+        decay = barrier(tf.exp(r * -rate) * distinct[:, None, :, None])
+        chain = _exponential([decay * -(rate ** (k + 2)) for k in range(3)], u)
+        return g, (r * rate + (rate > 0) * 1.0) * decay, chain
 
-    @staticmethod
-    def count(harmonics: int, classic: bool) -> int:
+    @classmethod
+    def count(cls, harmonics: int) -> int:
         """The number of features."""
-        return 6 * harmonics + (1 if classic else len(FEATURE_RANGES))
+        return 6 * harmonics + cls.RADIAL
 
     @staticmethod
     def emphasis(harmonics: int, radial: float) -> np.ndarray:
@@ -108,7 +105,7 @@ class Features:
         return barrier(tf.transpose(rows, [0, 2, 1, 3, 4]))
 
     def _project(self, d: tf.Tensor) -> tf.Tensor:
-        rows = tf.matmul(d[:, :, 0], tf.constant(self._frequency, d.dtype), transpose_a=True)
+        rows = tf.matmul(d[:, :, 0], self._frequency, transpose_a=True)
         return tf.reshape(rows, [d.shape[0], self._pairs[0], 1, self._pairs[1], -1])
 
     def at(self, tangents: bool) -> tf.Tensor:
@@ -129,15 +126,15 @@ class Features:
         """The cotangent of d from that of `at`."""
         g, (batch, _, rows, _, count) = self._geometry, up.shape
 
-        def summed(terms: tf.Tensor, weights: np.ndarray) -> tf.Tensor:
+        def summed(terms: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
             """Sums over the features, [B, row, column of weights, pairs]."""
-            flat = tf.reshape(barrier(terms), [-1, count]) @ tf.constant(weights, up.dtype)
+            flat = tf.reshape(barrier(terms), [-1, count]) @ weights
             flat = tf.reshape(flat, [*terms.shape[:-1], -1])
             return tf.reshape(
                 tf.transpose(flat, [0, 2, 4, 1, 3]), [batch, -1, 1, math.prod(self._pairs)]
             )
 
-        k, ones = self._k[1:, 0].T, np.ones((count, 1))
+        k, ones = tf.transpose(self._k[1:, 0]), tf.ones([count, 1], up.dtype)
         waves = up[:, :, :1] * self._slope
         first = summed(up * self._chain[0], ones)
         if rows == 1:
@@ -171,7 +168,9 @@ class RadialHead:
     It has the methods of `Features`. `strengths` is c, [B or 1, σ, pairs].
     """
 
-    def __init__(self, d: tf.Tensor, L: float, distinct: np.ndarray, strengths: tf.Tensor) -> None:
+    def __init__(
+        self, d: tf.Tensor, L: tf.Tensor, distinct: np.ndarray, strengths: tf.Tensor
+    ) -> None:
         self._geometry = g = Geometry(d, L, distinct.ravel())
         terms = strengths * barrier(tf.exp(g.r[:, 0] * (-1 / HEAD_RANGES[:, None])))
         powers = tf.constant((1 / HEAD_RANGES) ** np.arange(4)[:, None], d.dtype)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.numerics.determinant import log_determinant
 from tfhydro.numerics.linalg import invert
 from tfhydro.orbitals.functions import CellBasis
 
@@ -25,18 +26,31 @@ class Determinant(NamedTuple):
         return tf.repeat(self.nuclei, 2, axis=0), tf.repeat(self.twist, 2, axis=0), coefficients
 
 
-class Slater:
-    """ln Φ at z [B, n, 3], up spins first, with as many `derivatives` as will be asked for."""
+def determinants(
+    nuclei: tf.Tensor, twist: tf.Tensor, coefficients: tf.Tensor, k: tf.Tensor
+) -> Determinant:
+    """For occupations k [W × draws, n] on W nuclei, twists and orbitals [W, size, levels]."""
+    (walkers, size, _), (batch, n) = coefficients.shape, k.shape
+    columns = tf.gather(coefficients, tf.reshape(k, [walkers, -1]), axis=2, batch_dims=1)
+    columns = tf.transpose(tf.reshape(columns, [walkers, size, -1, n // 2]), [0, 2, 1, 3])
+    own = tf.range(batch) // (batch // walkers)
+    occupied = tf.reshape(columns, [batch, 2, size, n // 2])
+    return Determinant(tf.gather(nuclei, own), tf.gather(twist, own), occupied)
 
-    def __init__(
-        self, basis: CellBasis, state: Determinant, z: tf.Tensor, derivatives: int
-    ) -> None:
+
+def log_slater(basis: CellBasis, state: Determinant, z: tf.Tensor) -> list[tf.Tensor]:
+    """ln |Φ| and the angle of Φ, [B] each, at z [B, n, 3] with the up spins first."""
+    orbitals = basis.orbitals(tf.reshape(z, [-1, z.shape[1] // 2, 3]), *state.by_spin())
+    return [tf.reduce_sum(tf.reshape(x, [-1, 2]), 1) for x in log_determinant(orbitals[:, 0])]
+
+
+class Slater:
+    """The first two derivatives of ln Φ at z [B, n, 3], by hand."""
+
+    def __init__(self, basis: CellBasis, state: Determinant, z: tf.Tensor) -> None:
         self._batch, half = z.shape[0], z.shape[1] // 2
-        self._orbitals = basis.orbitals(tf.reshape(z, [-1, half, 3]), *state.by_spin(), derivatives)
-        inverse = invert(self._orbitals[:, 0])
-        self._inverse = inverse.matrix
-        self.log_abs = tf.reduce_sum(tf.reshape(inverse.log_det, [-1, 2]), axis=1)
-        self.phase = tf.reduce_prod(tf.reshape(inverse.sign, [-1, 2]), axis=1)
+        self._orbitals = basis.orbitals(tf.reshape(z, [-1, half, 3]), *state.by_spin(), 2)
+        self._inverse = invert(self._orbitals[:, 0]).matrix
 
     def _own(self, rows: slice) -> tf.Tensor:
         """(∂Φ)/Φ for derivatives that act on one electron, [2B, n/2, derivative]."""

@@ -1,71 +1,106 @@
-"""The backflow wavefunction Ψ(x) = Φ(z) |det J|^½, with z = f(x; s) and J = ∂z/∂x."""
+"""The wavefunction Ψ(x) = Φ(z) |det J|^½, with a backflow z = f(x; s) and J = ∂z/∂x."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfhydro.models.equivariant import Displacement, Equivariant
 from tfhydro.models.inversion import jacobian, solve
+from tfhydro.models.local_energy import Kinetic, local_kinetic
 from tfhydro.models.network import Network
 from tfhydro.models.pairs import HEAD_RANGES
-from tfhydro.models.slater import Determinant, Slater
+from tfhydro.models.slater import Determinant, log_slater
+from tfhydro.numerics.determinant import log_determinant
 from tfhydro.numerics.kernels import compiled
-from tfhydro.numerics.linalg import invert
 from tfhydro.orbitals.functions import CellBasis
-
-
-class Amplitude(NamedTuple):
-    """ln |Ψ| and Ψ/|Ψ|, [B], without 1/√n!, and ∇ ln |Ψ|, [B, n, 3]."""
-
-    log_abs: tf.Tensor
-    phase: tf.Tensor
-    gradient: tf.Tensor
-
 
 CUSP_CONDITIONS = np.array([1 - 2 / HEAD_RANGES, 2 + 8 / HEAD_RANGES, 2 + 24 / HEAD_RANGES])
 """A row of the radial head gives Kato's cusp if its product with the same row of this is one.
 
 The rows are for a nucleus, the opposite spin and the same spin.
 """
+_CUSP_TERMS = [0, 2, 2]  # A fresh head has one term for each cusp: short for nuclei, else longer.
 
 
-def cusp_strengths() -> np.ndarray:
-    """The first radial head: one term for each cusp, short for nuclei and longer for electrons."""
-    return np.eye(len(HEAD_RANGES))[[0, 2, 2]] / CUSP_CONDITIONS
+class Amplitude(NamedTuple):
+    """ln Ψ = log_abs + i angle, [B] each. ∫|Ψ|² is (n/2)!², as the determinants lack 1/√(n/2)!."""
+
+    log_abs: tf.Tensor
+    angle: tf.Tensor
 
 
-class Wavefunction(Network):
+class Wavefunction(Network, ABC):
     """Because f is a bijection, orthonormal determinants stay orthonormal."""
+
+    basis: CellBasis
+
+    @abstractmethod
+    def displace(
+        self, flat: tf.Tensor, nuclei: tf.Tensor, x: tf.Tensor, tangents: bool
+    ) -> Displacement:
+        """f(x; s) - x for positions [B, n, 3], and with `tangents` its derivative."""
+
+    @abstractmethod
+    def kinetic(
+        self,
+        flat: tf.Tensor,
+        state: Determinant,
+        x: tf.Tensor,
+        probe: tf.Tensor | None,
+        scores: bool,
+    ) -> Kinetic:
+        """K_loc = -½ ∇²Ψ/Ψ. A `probe` [B, n, 3] of random signs allows an unbiased estimate."""
+
+    @staticmethod
+    @abstractmethod
+    def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function that calls this wavefunction, compiled if it can be."""
+
+    def electrons(self, flat: tf.Tensor, nuclei: tf.Tensor, z: tf.Tensor) -> tuple:
+        """x with f(x; s) = z, [B, n, 3], and whether it was found."""
+        return self.kernel(Wavefunction._electrons)(self, flat, nuclei, z)
+
+    def _electrons(self, flat: tf.Tensor, nuclei: tf.Tensor, z: tf.Tensor) -> tuple:
+        return solve(lambda x, j: self.displace(flat, nuclei, x, j), z, self.precision)
+
+    def amplitude(self, flat: tf.Tensor, state: Determinant, x: tf.Tensor) -> Amplitude:
+        """Ψ at x [B, n, 3] in plain operations, with exact derivatives up to the fourth."""
+        moved = self.displace(flat, state.nuclei, x, True)
+        z = x + tf.reshape(tf.cast(moved.value, tf.float64), x.shape)
+        log_abs, angle = log_slater(self.basis, state, z)
+        return Amplitude(log_abs + 0.5 * log_determinant(jacobian(moved))[0], angle)
+
+
+class NeuralWavefunction(Wavefunction):
+    """The backflow is an `Equivariant` network, with derivatives by hand."""
+
+    kernel = staticmethod(compiled)
 
     def __init__(
         self, backflow: Equivariant, basis: CellBasis, rng: np.random.Generator, precision: tf.DType
     ) -> None:
-        arrays = backflow.initial(rng)
-        if not backflow.classic:
-            arrays["radial"] = cusp_strengths()
+        arrays, rows = backflow.initial(rng), slice(3 - backflow.kinds, 3)
+        if backflow.kinds:
+            arrays["radial"] = (np.eye(len(HEAD_RANGES))[_CUSP_TERMS] / CUSP_CONDITIONS)[rows]
         super().__init__(arrays, precision)
-        self.backflow, self.basis = backflow, basis
+        self.backflow, self.basis, self.cusps = backflow, basis, CUSP_CONDITIONS[rows]
+
+    def displace(
+        self, flat: tf.Tensor, nuclei: tf.Tensor, x: tf.Tensor, tangents: bool
+    ) -> Displacement:
+        return self.backflow.displace(self.unpack(flat), tf.concat([nuclei, x], axis=1), tangents)
 
     @compiled
-    def electrons(self, flat: tf.Tensor, nuclei: tf.Tensor, z: tf.Tensor) -> tuple:
-        """x with f(x; s) = z, [B, n, 3], and whether it was found."""
-        w = self.unpack(flat)
-
-        def displace(x: tf.Tensor, tangents: bool) -> Displacement:
-            return self.backflow.displace(w, tf.concat([nuclei, x], axis=1), tangents)
-
-        return solve(displace, z, self.precision)
-
-    def amplitude(self, flat: tf.Tensor, state: Determinant, x: tf.Tensor) -> Amplitude:
-        """Ψ at x [B, n, 3]. Inside a kernel, the parts that are not used cost nothing."""
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            moved = self.backflow.displace(self.unpack(flat), tf.concat([state.nuclei, x], 1), True)
-        z = x + tf.reshape(tf.cast(moved.value, tf.float64), x.shape)
-        slater, inverse = Slater(self.basis, state, z, 1), invert(jacobian(moved))
-        g = tf.math.real(slater.gradient())
-        seeds = [g, 0.5 * tf.linalg.matrix_transpose(inverse.matrix)]
-        indirect = tape.gradient(list(moved), x, [tf.cast(s, self.precision) for s in seeds])
-        gradient = indirect + tf.reshape(g, x.shape)
-        return Amplitude(slater.log_abs + 0.5 * inverse.log_det, slater.phase, gradient)
+    def kinetic(
+        self,
+        flat: tf.Tensor,
+        state: Determinant,
+        x: tf.Tensor,
+        probe: tf.Tensor | None,
+        scores: bool,
+    ) -> Kinetic:
+        w = self.unpack(flat, x.shape[0] if scores else 1)
+        return local_kinetic(self.backflow, self.basis, w, state, x, probe, scores)

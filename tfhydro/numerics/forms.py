@@ -38,7 +38,7 @@ def split(value: Any, tensors: list[tf.Tensor]) -> Hashable:
         return Node(type(value), tuple((key, split(x, tensors)) for key, x in named.items()))
     if isinstance(value, tuple | list):
         return Node(type(value), tuple(split(x, tensors) for x in value))
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 def join(form: Hashable, tensors: Iterator[tf.Tensor]) -> Any:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfhydro.numerics.kernels import compiled
+
 
 class Inverse(NamedTuple):
     """A⁻¹, ln |det A| and det A / |det A|."""
@@ -13,6 +15,7 @@ class Inverse(NamedTuple):
     sign: tf.Tensor
 
 
+@compiled
 def invert(matrices: tf.Tensor) -> Inverse:
     """Gauss-Jordan elimination with partial pivoting of real or complex [B, N, N] matrices.
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.trig import cas_turns, complex_type, phase_turns
 from tfhydro.orbitals.basis import AtomicBasis
@@ -14,7 +15,7 @@ _UNIT = np.eye(3, dtype=int)
 _ORDERS = np.concatenate([[[0, 0, 0]], _UNIT, (_UNIT[:, None] + _UNIT).reshape(9, 3)])
 
 
-class CellBasis:
+class CellBasis(Part):
     """Bloch sums of Gaussians on the n nuclei, followed by waves exp(ik·r) cas(G·r) / √Ω.
 
     `waves` holds the integer vectors G L/2π, [count, 3], ordered so that reversing negates them.
@@ -24,9 +25,17 @@ class CellBasis:
     def __init__(
         self, n: int, L: float, atomic: AtomicBasis | None, waves: np.ndarray, twisted: bool
     ) -> None:
-        self.n, self.L, self.atomic, self.waves, self.twisted = n, L, atomic, waves, twisted
+        self.n, self.atomic, self.waves, self.twisted = n, atomic, waves, twisted
+        self.L = tf.constant(L, tf.float64)
         self.gaussians = n * atomic.contraction.shape[1] if atomic else 0
         self.size = self.gaussians + len(waves)
+        exponents = atomic.exponents if atomic else np.ones(1)
+        # How many periodic images of a Gaussian count on each side, in float32 and in float64.
+        reaches = (math.sqrt(decay / exponents.min()) for decay in (14, 32))
+        self._images = tuple(math.ceil(reach / L - 0.5) for reach in reaches)
+        # The highest order of their Fourier series, rounded up so that like cells share kernels.
+        order = math.sqrt(64 * exponents.max()) * L / (2 * math.pi)
+        self.order = max(16 * math.ceil(order / 16), int(np.abs(waves).max(initial=0)))
 
     def field(self, real: tf.DType = tf.float64) -> tf.DType:
         """The type of the orbitals' values at this precision."""
@@ -46,7 +55,7 @@ class CellBasis:
         precision is that of `points`.
         """
         orders = _ORDERS[: (1, 4, 13)[derivatives]]
-        r = tf.transpose(points, [0, 2, 1]) / self.L
+        r = tf.transpose(points, [0, 2, 1]) * tf.cast(1 / self.L, points.dtype)
         twist = tf.cast(twist, r.dtype)
         parts = []
         if self.atomic:
@@ -71,10 +80,9 @@ class CellBasis:
         twist = twist[:, :, None, None, None]
         alpha = atomic.exponents[:, None, None]
         power = atomic.powers[:, :, None, None]
-        reach = math.sqrt((32 if r.dtype == tf.float64 else 14) / alpha.min())
-        images = math.ceil(reach / self.L - 0.5)
+        images = self._images[r.dtype == tf.float64]
         shifts = np.arange(-images, images + 1.0).reshape(-1, 1, 1, 1, 1, 1)
-        x = (barrier(d - cell) - shifts) * self.L
+        x = (barrier(d - cell) - shifts) * tf.cast(self.L, r.dtype)
         bell = barrier(tf.exp(-(x * x) * alpha))
         lead = x * power + (1 - power) if power.any() else tf.ones_like(x)
         slope = -lead * x * (2 * alpha) + power
@@ -100,15 +108,16 @@ class CellBasis:
         )
 
     def _waves(self, r: tf.Tensor, twist: tf.Tensor, orders: np.ndarray) -> tf.Tensor:
-        field, unit = self.field(r.dtype), 2 * math.pi / self.L
+        field = self.field(r.dtype)
+        unit, norm = tf.cast(2 * math.pi / self.L, field), tf.cast(self.L**-1.5, r.dtype)
         turns = tf.constant(self.waves, r.dtype) @ r
-        values = [tf.cast(barrier(cas_turns(turns) * self.L**-1.5), field)[:, None]]
+        values = [tf.cast(barrier(cas_turns(turns) * norm), field)[:, None]]
         if self.twisted:
             values[0] *= phase_turns(twist[:, None] @ r)[:, None]
 
         def gradient(f: tf.Tensor, mirrored: tf.Tensor, sign: float) -> tf.Tensor:
             # ∇ cas(G·r) = G cas(-G·r). A new axis of three follows the batch axis.
-            result = mirrored[:, None] * (sign * unit * self.waves.T[:, None, :, None])
+            result = mirrored[:, None] * barrier(unit * (sign * self.waves.T[:, None, :, None]))
             if self.twisted:
                 result += f[:, None] * (1j * unit * tf.cast(twist, field))[:, :, None, None, None]
             return tf.reshape(result, [r.shape[0], -1, *turns.shape[1:]])

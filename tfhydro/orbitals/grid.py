@@ -8,6 +8,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.fourier import analyse, synthesise
 from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.trig import complex_type, phase_turns
@@ -15,27 +16,36 @@ from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.integrals import hermitian, series
 
 
+def scaled(spectrum: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
+    """Complex values times real ones."""
+    return tf.complex(tf.math.real(spectrum) * factor, tf.math.imag(spectrum) * factor)
+
+
 def grid_side(L: float, spacing: float, waves: np.ndarray) -> int:
     """Points along one axis, near L/spacing: odd, and enough for the product of two waves."""
     return 1 + 2 * max(2 * int(np.abs(waves).max(initial=0)), math.floor(L / spacing / 2), 2)
 
 
-class Grid:
+class Grid(Part):
     """Fields are [B, side³]. A field's spectrum holds its Fourier coefficients, in FFT order."""
 
     def __init__(self, basis: CellBasis, spacing: float, dtype: tf.DType) -> None:
         self.basis, self.dtype = basis, dtype
-        self.side = side = grid_side(basis.L, spacing, basis.waves)
-        self.volume_element = (basis.L / side) ** 3
+        L, waves = float(basis.L), basis.waves
+        self.side = side = grid_side(L, spacing, waves)
+        self.volume = tf.constant(L**3, dtype)
+        self.volume_element = tf.constant((L / side) ** 3, dtype)
         self._modes = np.fft.fftfreq(side, 1 / side)
-        m2 = self._modes**2
-        self.q2 = (m2[:, None, None] + m2[:, None] + m2).ravel() * (2 * math.pi / basis.L) ** 2
-        self.coulomb = np.concatenate([[0], 4 * math.pi / self.q2[1:]])
-        waves = basis.waves
+        self.coulomb = tf.constant(np.concatenate([[0], 4 * math.pi / self.q2()[1:]]), dtype)
         angle = 2 * math.pi / side * waves @ np.indices([side] * 3).reshape(3, -1)
-        self._waves = tf.constant((np.cos(angle) + np.sin(angle)) * basis.L**-1.5, dtype)
+        self._waves = tf.constant((np.cos(angle) + np.sin(angle)) * L**-1.5, dtype)
         strides = [side**2, side, 1]
         self._difference = ((waves[:, None] - waves) % side @ strides).astype(np.int32)
+
+    def q2(self) -> np.ndarray:
+        """The squared wave numbers in 1/bohr², [side³]. Kernels cannot call this."""
+        m2, unit = self._modes**2, 2 * math.pi / float(self.basis.L)
+        return np.asarray((m2[:, None, None] + m2[:, None] + m2).ravel() * unit**2)
 
     def spectrum(self, field: tf.Tensor) -> tf.Tensor:
         """Fourier coefficients of fields [..., side³]."""
@@ -48,8 +58,8 @@ class Grid:
     def squared_gradient(self, field: tf.Tensor) -> tf.Tensor:
         """|∇f|² of fields [B, side³]."""
         modes = np.reshape(np.meshgrid(*[self._modes] * 3, indexing="ij"), [3, -1])
-        slopes = self.field(self.spectrum(field)[:, None] * (2j * math.pi / self.basis.L * modes))
-        return tf.reduce_sum(slopes * slopes, axis=1)
+        slopes = self.field(self.spectrum(field)[:, None] * (2j * math.pi * modes))
+        return tf.reduce_sum(slopes * slopes, axis=1) * tf.cast(self.basis.L**-2, self.dtype)
 
     def point_charges(self, positions: tf.Tensor) -> tf.Tensor:
         """The spectrum of unit charges at positions [B, n, 3]."""
@@ -57,7 +67,7 @@ class Grid:
         x, y, z = tf.unstack(phase_turns(turns), axis=2)
         plane = tf.reshape(y[..., :, None] * z[..., None, :], [*y.shape[:2], -1])
         total = tf.matmul(x, plane, transpose_a=True)
-        return tf.reshape(total, [positions.shape[0], -1]) / self.basis.L**3
+        return scaled(tf.reshape(total, [positions.shape[0], -1]), 1 / self.volume)
 
     def gaussians(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tf.Tensor:
         """The Gaussians' periodic parts, cut to the grid's band, [B, ·, side³]: see `joined`."""
@@ -107,7 +117,7 @@ class Grid:
         if len(self.basis.waves):
             paired += barrier(self._split(2 * tf.math.conj(d[:, :count, count:]), 1)) @ self._waves
             among = tf.transpose(tf.math.real(d[:, count:, count:]), [1, 2, 0])
-            terms = tf.complex(among, -tf.reverse(among, [1])) / self.basis.L**3
+            terms = scaled(tf.complex(among, -tf.reverse(among, [1])), 1 / self.volume)
             spectrum = tf.transpose(
                 tf.math.unsorted_segment_sum(terms, self._difference, self.side**3)
             )

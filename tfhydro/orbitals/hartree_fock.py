@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.orbitals.grid import Grid
+from tfhydro.orbitals.grid import Grid, scaled
 from tfhydro.orbitals.integrals import OneBody
 from tfhydro.orbitals.scf import Convergence, SelfConsistent
 from tfhydro.physics.ewald import MADELUNG
@@ -29,14 +29,15 @@ class HartreeFock(SelfConsistent):
     def __init__(self, grid: Grid, kT: float, convergence: Convergence, shifted: bool) -> None:
         super().__init__(grid, kT, convergence)
         self.shifted = shifted
-        highest = min(HIGHEST_TRANSFER, math.pi * grid.side / self.basis.L)
-        self._transfers = np.flatnonzero((grid.q2 > 0) & (grid.q2 <= highest**2))
-        self._weights = np.sqrt(grid.coulomb[self._transfers] * self.basis.L**3)
+        L, q2 = float(self.basis.L), grid.q2()
+        highest = min(HIGHEST_TRANSFER, math.pi * grid.side / L)
+        self._transfers = np.flatnonzero((q2 > 0) & (q2 <= highest**2))
+        self._weights = tf.constant(np.sqrt(4 * math.pi / q2[self._transfers] * L**3), grid.dtype)
 
     def prepare(self, nuclei: tf.Tensor, twist: tf.Tensor, one: OneBody) -> tuple[Any, tf.Tensor]:
         grid, batch = self.grid, nuclei.shape[0]
         gaussians = grid.gaussians(nuclei, twist)
-        attraction = grid.field(-grid.point_charges(nuclei) * grid.coulomb)
+        attraction = grid.field(scaled(grid.point_charges(nuclei), -grid.coulomb))
         core = one.kinetic + grid.matrix(attraction, gaussians)
         gaussians = grid.joined(gaussians, axis=1)
 
@@ -65,7 +66,7 @@ class HartreeFock(SelfConsistent):
         repulsion, d = tf.cast(hartree - 0.5 * exchange, core.dtype), tf.cast(d, core.dtype)
         madelung = MADELUNG / self.basis.L
         if self.shifted:
-            repulsion += 0.5 * madelung * overlap @ d @ overlap
+            repulsion += tf.cast(0.5 * madelung, d.dtype) * overlap @ d @ overlap
         offset = -0.5 * tf.reduce_sum(tf.math.real(repulsion * tf.math.conj(d)), axis=[1, 2])
         return core + repulsion, offset + (0 if self.shifted else 0.5 * self.basis.n * madelung)
 

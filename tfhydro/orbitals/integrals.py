@@ -29,7 +29,7 @@ def series(
     alpha, power = basis.atomic.exponents[:, None], basis.atomic.powers[:, None, :, None]
     m = twist[:, :, None, None, None] + np.arange(-highest, highest + 1.0)
     kappa = m * (2 * math.pi / basis.L)
-    size = tf.exp(-(kappa**2) / (4 * alpha)) * (np.sqrt(math.pi / alpha) / basis.L)
+    size = tf.exp(-(kappa**2) / (4 * alpha)) * (1 / basis.L * np.sqrt(math.pi / alpha))
     shape = tf.complex(size * (1 - power), -size * kappa * (power / (2 * alpha)))
     centres = tf.transpose(nuclei, [0, 2, 1])[..., None, None] / basis.L
     return barrier(barrier(shape) * phase_turns(-m * centres)), kappa
@@ -38,9 +38,7 @@ def series(
 def one_body(basis: CellBasis, nuclei: tf.Tensor, twist: tf.Tensor) -> OneBody:
     """The matrices for nuclei [B, n, 3] and twists [B, 3]."""
     assert basis.atomic
-    batch, field, L = nuclei.shape[0], basis.field(), basis.L
-    highest = math.ceil(math.sqrt(64 * basis.atomic.exponents.max()) * L / (2 * math.pi))
-    highest = max(highest, np.abs(basis.waves).max(initial=0))
+    batch, field, highest = nuclei.shape[0], basis.field(), basis.order
     c, kappa = series(basis, nuclei, twist, highest)
     contraction = tf.constant(basis.atomic.contraction, field)
     primitives = len(basis.atomic.exponents)
@@ -49,7 +47,9 @@ def one_body(basis: CellBasis, nuclei: tf.Tensor, twist: tf.Tensor) -> OneBody:
         f = tf.reshape(f, [batch, 3, -1, f.shape[-1]])
         if not basis.twisted:
             f = tf.math.real(f) - tf.math.imag(f)  # Hartley coefficients of a real function
-        return tf.unstack(L * tf.matmul(tf.math.conj(f), f, transpose_b=True), axis=1)
+        return tf.unstack(
+            tf.cast(basis.L, field) * tf.matmul(tf.math.conj(f), f, transpose_b=True), axis=1
+        )
 
     def contract(matrix: tf.Tensor) -> tf.Tensor:
         """Turn the columns from primitives into functions, and transpose."""
@@ -64,7 +64,7 @@ def one_body(basis: CellBasis, nuclei: tf.Tensor, twist: tf.Tensor) -> OneBody:
         return OneBody(overlap, kinetic)
 
     x, y, z = (tf.gather(c[:, a], basis.waves[:, a] + highest, axis=-1) for a in range(3))
-    on_waves = tf.reshape(x * y * z * L**1.5, [batch, -1, len(basis.waves)])
+    on_waves = tf.reshape(x * y * z * tf.cast(basis.L**1.5, x.dtype), [batch, -1, len(basis.waves)])
     energies = tf.cast(wave_energies(basis, twist), tf.complex128)
 
     def to_hartley(f: tf.Tensor) -> tf.Tensor:

@@ -8,6 +8,8 @@ from tfhydro.orbitals.functions import CellBasis
 
 MASKED_LEVEL = 1e4
 """The level, in Ha, of a direction dropped from a nearly dependent basis. Its orbital is zero."""
+ORTHONORMAL = 1e-6
+"""The most that C†SC may change an entry of a vector of unit entries."""
 
 
 class Orbitals(NamedTuple):
@@ -20,6 +22,8 @@ class Orbitals(NamedTuple):
     energy: tf.Tensor
     free_energy: tf.Tensor
     converged: tf.Tensor
+    orthonormal: tf.Tensor
+    """Whether they are, to `ORTHONORMAL`. If not, F is no bound."""
 
 
 class MeanField(Protocol):
@@ -35,7 +39,7 @@ class MeanField(Protocol):
         """The same, with the free energy that the flow is pretrained on."""
 
 
-def fermi_filling(levels: tf.Tensor, n: int, kT: float) -> tuple[tf.Tensor, tf.Tensor]:
+def fermi_filling(levels: tf.Tensor, n: int, kT: tf.Tensor | float) -> tuple[tf.Tensor, tf.Tensor]:
     """Electrons in each level [B, levels], n in all, and their entropy [B] in kB."""
     fermi = levels[:, n // 2 - 1 : n // 2]
     x = (levels - fermi) / kT

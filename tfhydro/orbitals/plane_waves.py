@@ -2,17 +2,18 @@
 
 import tensorflow as tf
 
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.kernels import compiled
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.integrals import wave_energies
 from tfhydro.orbitals.levels import Orbitals, fermi_filling
 
 
-class PlaneWaves:
+class PlaneWaves(Part):
     """The `count` lowest waves exp(i(k + G)·r). They are complex even at Γ."""
 
     def __init__(self, basis: CellBasis, kT: float, count: int) -> None:
-        self.basis, self.kT, self.count = basis, kT, count
+        self.basis, self.kT, self.count = basis, tf.constant(kT, tf.float64), count
 
     @compiled
     def __call__(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
@@ -24,8 +25,8 @@ class PlaneWaves:
         coefficients = (0.5 + 0.5j) * own + (0.5 - 0.5j) * tf.reverse(own, [1])
         filling, entropy = fermi_filling(levels, self.basis.n, self.kT)
         energy = tf.reduce_sum(filling * levels, axis=1)
-        converged = tf.ones_like(energy, tf.bool)
-        return Orbitals(coefficients, levels, energy, energy - self.kT * entropy, converged)
+        exact = tf.ones_like(energy, tf.bool)
+        return Orbitals(coefficients, levels, energy, energy - self.kT * entropy, exact, exact)
 
     def surface(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
         """The same: their free energy does not depend on the nuclei."""

@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfhydro.numerics.eigen import eigh
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.linalg import invert
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.grid import Grid
 from tfhydro.orbitals.integrals import OneBody, one_body
-from tfhydro.orbitals.levels import MASKED_LEVEL, Orbitals, fermi_filling
+from tfhydro.orbitals.levels import MASKED_LEVEL, ORTHONORMAL, Orbitals, fermi_filling
 
 SMALLEST_OVERLAP = 1e-5
 """Directions with less overlap are dropped: errors in the potential grow as its inverse.
@@ -38,11 +40,11 @@ class Frame(NamedTuple):
     penalty: tf.Tensor
 
 
-class SelfConsistent(ABC):
+class SelfConsistent(Part, ABC):
     """Thermal mean field. A subclass defines the iterated `state`, a real vector [B, ·]."""
 
     def __init__(self, grid: Grid, kT: float, convergence: Convergence) -> None:
-        self.grid, self.kT, self.convergence = grid, kT, convergence
+        self.grid, self.kT, self.convergence = grid, tf.constant(kT, tf.float64), convergence
         self.basis: CellBasis = grid.basis
         self.count: int = grid.basis.size
 
@@ -72,12 +74,12 @@ class SelfConsistent(ABC):
 
     def iterate(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tuple[Orbitals, tf.Tensor]:
         """The orbitals, and the state whose field they belong to."""
-        fixed, state, projection, remainder = self._start(nuclei, twist)
-        frame = self._frame(projection, *eigh(remainder))
+        fixed, state, overlap, remainder = self._start(nuclei, twist)
+        frame = self._frame(overlap, *eigh(remainder))
 
         def solve(state: tf.Tensor) -> Orbitals:
             matrix, offset = self._reduced(fixed, state, frame)
-            return self._fill(frame, offset, *eigh(matrix))
+            return self._fill(frame, overlap, offset, *eigh(matrix))
 
         def residual(state: tf.Tensor) -> tf.Tensor:
             return self._residual(fixed, state, frame, *eigh(self._reduced(fixed, state, frame)[0]))
@@ -107,17 +109,17 @@ class SelfConsistent(ABC):
         shared = tf.matmul(projection, projection, adjoint_a=True)
         return (
             *self.prepare(nuclei, twist, one),
-            projection,
+            one.overlap,
             one.overlap[:, :count, :count] - shared,
         )
 
     @compiled
-    def _frame(self, projection: tf.Tensor, overlaps: tf.Tensor, vectors: tf.Tensor) -> Frame:
-        waves = len(self.basis.waves)
+    def _frame(self, overlap: tf.Tensor, overlaps: tf.Tensor, vectors: tf.Tensor) -> Frame:
+        count, waves = self.basis.gaussians, len(self.basis.waves)
         kept = overlaps > SMALLEST_OVERLAP * (10 if waves else 1)
         scale = tf.where(kept, tf.math.rsqrt(tf.abs(overlaps)), 0)
         vectors *= tf.cast(scale, vectors.dtype)[:, None]
-        columns = tf.concat([vectors, -projection @ vectors], axis=1)
+        columns = tf.concat([vectors, -overlap[:, count:, :count] @ vectors], axis=1)
         penalty = tf.pad(tf.cast(~kept, tf.float64) * MASKED_LEVEL, [[0, 0], [0, waves]])
         return Frame(columns, penalty)
 
@@ -147,13 +149,25 @@ class SelfConsistent(ABC):
 
     @compiled
     def _fill(
-        self, frame: Frame, offset: tf.Tensor, levels: tf.Tensor, vectors: tf.Tensor
+        self,
+        frame: Frame,
+        overlap: tf.Tensor,
+        offset: tf.Tensor,
+        levels: tf.Tensor,
+        vectors: tf.Tensor,
     ) -> Orbitals:
         filling, entropy = fermi_filling(levels, self.basis.n, self.kT)
         energy = tf.reduce_sum(filling * levels, axis=1) + tf.cast(offset, tf.float64)
         finite = tf.math.is_finite(energy)
         coefficients = self._expand(frame, vectors)
-        return Orbitals(coefficients, levels, energy, energy - self.kT * entropy, finite)
+        # Freivalds's check, with signs that follow no pattern of the orbitals.
+        signs = np.sign(np.sin(np.arange(1, self.count + 1) ** 2))
+        trial = tf.cast(tf.cast(levels < MASKED_LEVEL / 2, tf.float64) * signs, vectors.dtype)
+        image = tf.linalg.matvec(overlap, tf.linalg.matvec(coefficients, trial))
+        miss = tf.linalg.matvec(coefficients, image, adjoint_a=True) - trial
+        orthonormal = tf.reduce_max(tf.abs(miss), axis=1) < ORTHONORMAL
+        free_energy = energy - self.kT * entropy
+        return Orbitals(coefficients, levels, energy, free_energy, finite, orthonormal)
 
     @compiled
     def _extrapolate(

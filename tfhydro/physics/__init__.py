@@ -1,1 +1,1 @@
-"""The cell and its Coulomb energies."""
+"""What is simulated: the system, its Hamiltonian, and the periodic cell."""

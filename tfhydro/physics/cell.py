@@ -4,12 +4,12 @@ import numpy as np
 import tensorflow as tf
 
 
-def minimum_image(d: tf.Tensor, L: float) -> tf.Tensor:
+def minimum_image(d: tf.Tensor, L: tf.Tensor | float) -> tf.Tensor:
     """The shortest periodic copy of each separation."""
-    return d - L * tf.stop_gradient(tf.floor(d / L + 0.5))
+    return d - L * tf.stop_gradient(tf.floor(d * (1 / L) + 0.5))
 
 
-def wrap(x: tf.Tensor, L: float) -> tf.Tensor:
+def wrap(x: tf.Tensor, L: tf.Tensor | float) -> tf.Tensor:
     """The copy of each position that lies in [0, L)³."""
     return x - L * tf.floor(x / L)
 

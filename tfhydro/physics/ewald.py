@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.fusion import barrier
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.trig import cas_turns
 from tfhydro.physics.cell import integer_cube, minimum_image
 
@@ -24,10 +26,11 @@ class Coulomb(NamedTuple):
     vee: tf.Tensor
 
 
-class Ewald:
+class Ewald(Part):
     """Ewald sums with splitting parameter `kappa` (in 1/L) and wave vectors up to `Gmax` (2π/L).
 
-    Whichever is left out is chosen for an error below 1e-8 Ha per particle.
+    Whichever is left out is chosen for an error below 1e-8 Ha per particle. The sums run in
+    the unit cube, and scale as 1/L.
     """
 
     def __init__(self, L: float, kappa: float | None = None, Gmax: int | None = None) -> None:
@@ -35,41 +38,46 @@ class Ewald:
             kappa = 2 * _DECAY if Gmax is None else min(2 * _DECAY, math.pi * Gmax / _DECAY)
         if Gmax is None:
             Gmax = math.ceil(kappa * _DECAY / math.pi)
-        self.L, self.kappa = L, kappa / L
-        self._images = L * integer_cube(math.ceil(_DECAY / kappa - 0.5 - 1e-9)).astype(float)
+        self.L, self.kappa = tf.constant(L, tf.float64), kappa
+        self._images = integer_cube(math.ceil(_DECAY / kappa - 0.5 - 1e-9)).astype(float)
         self._modes = np.arange(-Gmax, Gmax + 1.0)
         m2 = (integer_cube(Gmax) ** 2).sum(axis=1)
-        weights = np.exp(-((math.pi / kappa) ** 2) * m2) / (math.pi * L * np.maximum(m2, 1))
+        weights = np.exp(-((math.pi / kappa) ** 2) * m2) / (math.pi * np.maximum(m2, 1))
         weights[m2 > Gmax**2] = 0
-        weights[m2 == 0] = -math.pi / (kappa**2 * L)
+        weights[m2 == 0] = -math.pi / kappa**2
         self._weights = weights
 
+    @compiled
     def __call__(self, nuclei: tf.Tensor, electrons: tf.Tensor) -> Coulomb:
         """The three energies of positions [B, n, 3] in bohr."""
+        nuclei, electrons = nuclei / self.L, electrons / self.L
         p, e = self._structure_factor(nuclei), self._structure_factor(electrons)
         vep = -self._short_range(nuclei, electrons, same=False) - self._long_range(p, e)
-        return Coulomb(self._among(nuclei, p), vep, self._among(electrons, e))
+        return Coulomb(self._among(nuclei, p), vep / self.L, self._among(electrons, e))
 
+    @compiled
     def energy(self, charges: tf.Tensor) -> tf.Tensor:
         """The energy [B] of one species at positions [B, n, 3]."""
-        return self._among(charges, self._structure_factor(charges))
+        return self._among(charges / self.L, self._structure_factor(charges / self.L))
 
     def _among(self, x: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
         pairs = self._short_range(x, x, same=True) + self._long_range(factor, factor)
-        return 0.5 * pairs - x.shape[1] * self.kappa / math.sqrt(math.pi)
+        return (0.5 * pairs - x.shape[1] * self.kappa / math.sqrt(math.pi)) / self.L
 
     def _structure_factor(self, x: tf.Tensor) -> tf.Tensor:
         # Products of Hartley functions serve as well as plane waves, since the weights are even
         # along each axis, and they keep the sum real and separable.
-        a, b, c = tf.unstack(barrier(cas_turns(x[..., None] / self.L * self._modes)), axis=2)
-        plane = tf.reshape(barrier(b[..., :, None] * c[..., None, :]), [*x.shape[:2], -1])
+        a, b, c = tf.unstack(barrier(cas_turns(x[..., None] * self._modes)), axis=2)
+        plane = tf.reshape(
+            barrier(b[..., :, None] * c[..., None, :]), [*x.shape[:2], b.shape[-1] ** 2]
+        )
         return tf.reshape(tf.matmul(a, plane, transpose_a=True), [x.shape[0], -1])
 
     def _long_range(self, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(first * second * self._weights, axis=1)
 
     def _short_range(self, x: tf.Tensor, y: tf.Tensor, same: bool) -> tf.Tensor:
-        d = minimum_image(x[:, :, None] - y[:, None], self.L)[..., None, :] + self._images
+        d = minimum_image(x[:, :, None] - y[:, None], 1.0)[..., None, :] + self._images
         r = tf.sqrt(tf.reduce_sum(d * d, axis=-1))
         terms = tf.math.erfc(self.kappa * r) / r
         if same:

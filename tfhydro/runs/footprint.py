@@ -9,8 +9,7 @@ from tfhydro.config.config import Config
 from tfhydro.devices.layout import Layout
 from tfhydro.models import gates
 from tfhydro.models.equivariant import Equivariant
-from tfhydro.models.occupations import TransformerSizes, layer_shapes
-from tfhydro.models.pairs import HEAD_RANGES, Features
+from tfhydro.models.pairs import HEAD_RANGES
 from tfhydro.optim.matrix import SLICE, WHOLE_BYTES
 from tfhydro.orbitals.grid import grid_side
 from tfhydro.orbitals.hartree_fock import HIGHEST_TRANSFER
@@ -38,15 +37,10 @@ class Tensor(NamedTuple):
 
 def weight_counts(config: Config) -> dict[str, int]:
     """The number of weights in each network."""
-    sizes = TransformerSizes(config.nlayers, config.modelsize, config.nheads, config.nhidden)
     count = parts.level_count(config, parts.cell_basis(config))
-    layers = layer_shapes(sizes, count, config.ansatz == "classic")
-    steps = parts.flow_steps(config) if config.positions is None else 0
     return {
-        "flow": steps * parts.flow_layer(config).size(),
-        "occupations": sum((inputs + 1) * outputs for inputs, outputs in layers.values())
-        + layers["output"][1]
-        + (config.ansatz != "classic"),
+        "flow": parts.flow_steps(config) * parts.flow_layer(config).size(),
+        "occupations": parts.occupations(config, count).size,
         "wavefunction": parts.backflow_layer(config).size(),
     }
 
@@ -59,12 +53,12 @@ def workspace(config: Config, samples: Mapping[str, int]) -> list[Tensor]:
     def streams(stage: str, block: str, net: Equivariant, copies: float) -> list[Tensor]:
         depth, h1, h2, harmonics = net.sizes
         live, m = samples[block], sum(net.groups)
-        width = Features.count(harmonics, net.classic) + (depth - 1) * h2
+        width = net.features.count(harmonics) + (depth - 1) * h2
         found: list[tuple] = [
             ("dense tangents", (live, 3 * n, m, h1), real, depth * copies),
             ("pair tangents", (live, m, 4, m, width), real, copies),
         ]
-        if net.gated:
+        if net.gating:
             heads = (live, m, gates.HEADS, m - net.fixed, len(HEAD_RANGES))
             found.append(("gated heads", heads, real, copies))
         return [Tensor(stage, block, *entry, option="chunk") for entry in found]
@@ -91,13 +85,13 @@ def orbital_workspace(config: Config, live: int, converged: bool = False) -> lis
     found: list[tuple] = [("matrices", (live, size, size), 8 * halves, 8, "Emax")]
     if basis.atomic:
         spacing = config.grid or (parts.CONVERGED_GRID if converged else parts.TRAINING_GRID)
-        side = grid_side(basis.L, spacing, basis.waves)
+        side = grid_side(float(basis.L), spacing, basis.waves)
         found.append(
             ("Gaussians on the grid", (live, basis.gaussians, side**3), real * halves, 3, "grid")
         )
         found.append(("waves on the grid", (len(basis.waves), side**3), real, 2, "Emax"))
         if config.orbital == "hf":
-            radius = min(HIGHEST_TRANSFER * basis.L / (2 * math.pi), side / 2)
+            radius = min(HIGHEST_TRANSFER * float(basis.L) / (2 * math.pi), side / 2)
             shape = (live, size, round(4 * math.pi / 3 * radius**3), size)
             found.append(("Coulomb factors", shape, real * halves, 3, "grid, or orbital mixed"))
     return [Tensor("orbitals", "orbitals", *entry) for entry in found]

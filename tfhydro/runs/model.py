@@ -1,6 +1,6 @@
 """The variational density matrix: three networks and the orbitals between them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,21 +8,19 @@ import tensorflow as tf
 
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.samples import Samples
-from tfhydro.config.config import Config
+from tfhydro.config.config import MAX_SAMPLES, Config
 from tfhydro.devices import hosts
 from tfhydro.devices.layout import Layout
 from tfhydro.devices.runtime import configure, prepare_gpus
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike
 from tfhydro.models.network import Network
-from tfhydro.optim import Peers
+from tfhydro.physics.hamiltonian import Potential
 from tfhydro.runs import parts, weights
 from tfhydro.runs.memory import check_fit, choose_chunks, within_memory
-from tfhydro.variational import evaluation
-from tfhydro.variational.chains import Chains
-from tfhydro.variational.pipeline import Pipeline
-from tfhydro.variational.records import Record
-from tfhydro.variational.rounds import own_share, to_numpy
+from tfhydro.runs.start import Start, find_start
+from tfhydro.variational.evaluation import Evaluation, Observable, Progress
+from tfhydro.variational.probes import Probes
 
 
 def layout_for(config: Config) -> Layout:
@@ -37,43 +35,134 @@ def layout_for(config: Config) -> Layout:
 
 
 class Model(tf.Module):
-    """ρ = ∫ds p(s) Σ_k p(k|s) |s, Ψ_sk⟩⟨s, Ψ_sk|, with fresh weights.
+    """ρ = ∫ds p(s) Σ_k p(k|s) |s, Ψ_sk⟩⟨s, Ψ_sk|, with fresh weights or those that `config` names.
+
+    Args:
+        layout: the devices, in place of those that `config` names.
+        potential: `potential(nuclei, electrons)` takes float64 tensors [B, n, 3] in bohr, and
+            returns an energy [B] in Ha per cell that is added to the Hamiltonian.
+        backflow: a `tf.Module` that takes the same tensors and returns z [B, n, 3], in place of
+            our network. Its derivatives are automatic.
 
     Attributes:
         config, layout: what it was made with.
-        flow, occupations, wavefunction: the networks for p(s), p(k|s) and Ψ.
+        system, hamiltonian: what it describes.
+        flow, occupations, wavefunction: the networks for p(s), p(k|s) and Ψ. Each is a `tf.Module`
+            with `weights` and their `names`.
     """
 
-    def __init__(self, config: Config, *, layout: Layout | None = None) -> None:
+    def __init__(
+        self,
+        config: Config | Start,
+        *,
+        layout: Layout | None = None,
+        potential: Potential | None = None,
+        backflow: tf.Module | None = None,
+    ) -> None:
         super().__init__()
-        self.config = config
+        start = config if isinstance(config, Start) else find_start(config, None, "append")
+        self.config = config = start.config
+        self.user_parts = weights.user_parts(potential=potential, backflow=backflow)
         self.layout = layout = layout or layout_for(config)
         check_fit(config, layout, training=False)
-        self.chunks = choose_chunks(config, layout)
-        with layout.on("orbitals"):
-            self.orbitals = parts.mean_field(config)
-        with layout.on("flow"):
-            self.flow = parts.flow(config)
-        with layout.on("occupations"):
-            self.occupations = parts.occupations(config, self.orbitals.count)
-        with layout.on("wavefunction"):
-            self.wavefunction = parts.wavefunction(config, self.orbitals.basis)
-        self.pipeline = Pipeline(self)
-        # Their kernels are compiled with scores, and using those is quicker than compiling more.
-        self.trained_blocks: tuple[str, ...] = ()
-        self._retrace()
+        chunks = choose_chunks(config, layout)
+        self.pipeline = pipeline = parts.pipeline(config, layout, chunks, potential, backflow)
+        self.hamiltonian, self.system = pipeline.hamiltonian, pipeline.hamiltonian.system
+        self.flow, self.orbitals = pipeline.flow, pipeline.orbitals
+        self.occupations, self.wavefunction = pipeline.occupations, pipeline.wavefunction
+        self.evaluation = Evaluation(
+            pipeline, config.walkers, lambda call, retrace: within_memory(call, chunks, retrace)
+        )
+        self._probes = Probes(pipeline)
+        self.trained: set[str] = set()
+        """The blocks that no longer hold their first weights."""
+        start.load_into(self)
+        self.start: Start | None = start
+        """Where the weights came from, until they are trained or others are loaded."""
 
-    def sample(self, count: int, *, seed: int = 0) -> Samples:
-        """Snapshots of nuclei, occupations and electrons."""
-        return evaluation.sample(self, count, seed)
+    def sample(
+        self, count: int, *, seed: int = 0, energies: int = 0, progress: Progress = None
+    ) -> Samples:
+        """Snapshots of nuclei, occupations and electrons, each with nuclei of its own.
 
-    def evaluate(self, samples: int, *, seed: int = 0) -> Result:
-        """F, E, P and S with error bars, from fresh samples of the present weights."""
-        return evaluation.evaluate(self, samples, seed)
+        With `energies`, that many draws of the electrons give each snapshot's energy and electronic
+        free energy, in `Samples.energies`. `progress(done, total)` hears of each round.
+        """
+        if energies < 0 or energies == 1:
+            raise InputError(f"energies needs at least 2 draws for an error bar, not {energies}")
+        _check_count(count * (energies or 1), 1, seed)
+        return self.evaluation.sample(count, seed, energies or 1, progress)
+
+    def evaluate(
+        self,
+        samples: int,
+        *,
+        seed: int = 0,
+        observables: Mapping[str, Observable] | None = None,
+        controls: bool = True,
+        progress: Progress = None,
+    ) -> Result:
+        """F, E, P and S with error bars, from fresh samples of the present weights.
+
+        Args:
+            observables: functions that take `Samples` and return an array [B, ...]. Their means
+                are in `Result.observables`, under the same names.
+            controls: subtract control variates, which lowers the errors and keeps the means.
+            progress: `progress(done, total)` hears of each round.
+        """
+        _check_count(samples, 2, seed)
+        observables = {} if observables is None else observables
+        if not isinstance(observables, Mapping) or not all(map(callable, observables.values())):
+            raise InputError("observables must be a dict from names to functions of Samples")
+        draws = min(self.config.draws, samples // 2)
+        return self.evaluation.evaluate(samples, seed, draws, observables, controls, progress)
+
+    def log_prob(self, samples: Samples) -> dict[str, tf.Tensor]:
+        """{"flow": ln p(s), "occupations": ln p(k|s)}, float64 [B] each, with s in bohr.
+
+        Derivatives in the weights are exact up to the third.
+        """
+        return self._probes.log_prob(samples)
+
+    def log_psi(self, samples: Samples, electrons: Any = None) -> tf.Tensor:
+        """ln Ψ, complex128 [B], at the samples' electrons or at others [B, n, 3] in bohr.
+
+        ∫|Ψ|² is (n/2)!², and each state's overall phase is arbitrary. Derivatives in the weights
+        and in `electrons` are exact up to the fourth.
+        """
+        return self._probes.log_psi(samples, electrons)
+
+    def local_energy(self, samples: Samples) -> tf.Tensor:
+        """Re (HΨ)/Ψ, [B] in Ha per cell, with the exact Laplacian. No tape follows it."""
+        return self._probes.local_energy(samples)
+
+    def scores(self, samples: Samples, block: str) -> tf.Tensor:
+        """∂ ln p/∂θ or ∂ ln Ψ/∂θ, [B, weights], in the order of the block's flat weights.
+
+        They have the network's precision, and are complex for a complex wavefunction.
+        """
+        return self._probes.scores(samples, block)
+
+    def fisher(
+        self,
+        samples: Samples,
+        blocks: Sequence[str] | str | None = None,
+        devices: Sequence[str] | None = None,
+    ) -> dict[str, tf.Tensor]:
+        """Re O†O / B for each block's centred scores O, [weights, weights].
+
+        Block i is computed and left on devices[i], by default its own. All are computed at once.
+        """
+        if blocks is None:
+            blocks = [name for name, network in self.networks().items() if network.size]
+        names = [blocks] if isinstance(blocks, str) else list(blocks)
+        return self._probes.fisher(samples, names, devices)
 
     def load_weights(self, source: PathLike, *, blocks: Iterable[str] | None = None) -> Any:
         """Take all or some blocks from another model. Returns what was and was not loaded."""
-        return weights.load_into(self, source, blocks)
+        report = weights.load_into(self, source, blocks)
+        self.start = None
+        return report
 
     def save(self, path: PathLike) -> None:
         """Write the config and weights as a pickle of plain values and arrays."""
@@ -81,53 +170,29 @@ class Model(tf.Module):
 
     def networks(self) -> dict[str, Network]:
         """The three networks by the names of their blocks."""
-        return {name: getattr(self, name) for name in ("flow", "occupations", "wavefunction")}
+        return self.pipeline.networks()
 
     def arrays(self) -> dict[str, dict[str, np.ndarray]]:
         """The weights by block and name."""
         return {
-            block: {name: w.numpy() for name, w in zip(net.names, net.weights, strict=True)}
-            for block, net in self.networks().items()
+            block: {k: np.array(w, np.float64) for k, w in zip(n.names, n.weights, strict=True)}
+            for block, n in self.networks().items()
         }
 
     def assign(self, block: str, arrays: Mapping[str, np.ndarray]) -> None:
         """Set those of a block's weights that are named in `arrays`."""
         network = self.networks()[block]
         for name, array in arrays.items():
-            network.weights[network.names.index(name)].assign(np.asarray(array, np.float64))
+            weight = network.weights[network.names.index(name)]
+            weight.assign(np.asarray(array, weight.dtype.as_numpy_dtype))
 
     def flats(self) -> dict[str, tf.Tensor]:
         """Each block's flat weight vector, on its device."""
-        flats = {}
-        for block, network in self.networks().items():
-            with self.layout.on(block):
-                flats[block] = network.flat()
-        return flats
+        return self.pipeline.flats()
 
-    def measure(self, counters: np.ndarray, chains: Chains, first: int = 0) -> Record:
-        """One round of samples, numbered from `first`."""
-        record, witnesses = within_memory(
-            lambda: self._measure(counters, chains, np.array(first, np.int32)),
-            self.chunks,
-            self._retrace,
+
+def _check_count(count: int, fewest: int, seed: int) -> None:
+    if not fewest <= count <= MAX_SAMPLES or seed < 0:
+        raise InputError(
+            f"samples must be between {fewest} and {MAX_SAMPLES}, and the seed not negative"
         )
-        self.layout.observe(witnesses)
-        return to_numpy(record)
-
-    def _retrace(self) -> None:
-        def measure(counters: tf.Tensor, chains: Chains, first: tf.Tensor) -> tuple:
-            def replica(peers: Peers) -> tuple:
-                batch = own_share(
-                    lambda keys, own: self.pipeline(flats, keys, own, self.trained_blocks),
-                    counters,
-                    chains,
-                    peers,
-                    first=first,
-                )
-                return batch.record, batch.witnesses
-
-            flats = self.flats()
-            records, witnesses = zip(*self.layout.run_all(replica), strict=True)
-            return records[0], witnesses
-
-        self._measure = tf.function(measure, autograph=False)

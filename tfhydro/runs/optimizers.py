@@ -1,4 +1,4 @@
-"""Each network's optimizer, from the config and our defaults."""
+"""The training step and each network's optimizer, from the config and our defaults."""
 
 from itertools import groupby
 from typing import NamedTuple
@@ -10,7 +10,9 @@ from tfhydro.models.network import Network
 from tfhydro.optim import Adam, NaturalGradient, Solver
 from tfhydro.optim.optimizers import Optimizer
 from tfhydro.units import KB, RYDBERGS
+from tfhydro.variational.pipeline import Pipeline
 from tfhydro.variational.preconditioner import Preconditioner
+from tfhydro.variational.step import Rule, Step
 
 _SUFFIX = {"flow": "flow", "occupations": "van", "wavefunction": "wfn"}
 _ADAM_RATE = 1e-3
@@ -91,10 +93,36 @@ def optimizer(
 
 def preconditioner(config: Config, block: str, network: Network) -> Preconditioner:
     """A block's preconditioner. Our gains belong to our networks and our damping."""
-    ours = config.ansatz == "cusp" and config.optimizer == "natural" and block != "occupations"
+    ours = config.optimizer == "natural" and any(x.endswith("radial") for x in network.names)
     if not ours or getattr(config, f"damping_{_SUFFIX[block]}") is not None:
         return Preconditioner(block, network, None)
     return Preconditioner(block, network, getattr(config, f"{_SUFFIX[block]}_Nf") or config.Nf)
+
+
+def training_step(config: Config, pipeline: Pipeline, pretraining: bool = False) -> Step:
+    """The joint step of all blocks that are not frozen, or the flow's on the mean-field surface."""
+    networks = {
+        block: network
+        for block, network in pipeline.networks().items()
+        if network.size and block not in config.freeze and (block == "flow" or not pretraining)
+    }
+    devices = pipeline.layout.devices_of("fisher")
+    with pipeline.layout.on("fisher"):
+        optimizers = {k: optimizer(config, k, x, devices, pretraining) for k, x in networks.items()}
+    preconditioners = {k: preconditioner(config, k, x) for k, x in networks.items()}
+    draws = 1 if pretraining else config.draws
+    rule = Rule(
+        draws, _twist_group(config), config.acc_steps, config.clip_factor, loss_unit(config)
+    )
+    compute = pipeline.mean_field if pretraining else pipeline
+    return Step(pipeline, compute, optimizers, preconditioners, rule)
+
+
+def _twist_group(config: Config) -> int:
+    """How many nuclear samples of a training batch share one random twist."""
+    walkers = config.walkers * config.acc_steps
+    sizes = range(1, min(8, walkers // 2) + 1) if config.twist_average else [1]
+    return max(size for size in sizes if walkers % size == 0)
 
 
 def _layer(name: str) -> str:

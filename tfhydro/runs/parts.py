@@ -1,17 +1,22 @@
-"""From a config to the objects that compute: orbitals, networks and samplers."""
+"""From a config to the parts of a model. Each choice among them is made here, once."""
 
 import math
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfhydro.config.config import Config
+from tfhydro.devices.batching import Chunks
+from tfhydro.devices.layout import Layout
 from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.models import classic, gates
+from tfhydro.models.automatic import AutomaticWavefunction
 from tfhydro.models.equivariant import Equivariant, Sizes
-from tfhydro.models.flow import Flow
+from tfhydro.models.flow import FixedNuclei, Flow
 from tfhydro.models.occupations import Occupations, TransformerSizes
-from tfhydro.models.wavefunction import Wavefunction
+from tfhydro.models.wavefunction import NeuralWavefunction, Wavefunction
 from tfhydro.orbitals.basis import default_cutoff, load_basis
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.grid import Grid
@@ -21,10 +26,16 @@ from tfhydro.orbitals.levels import MeanField
 from tfhydro.orbitals.plane_waves import PlaneWaves
 from tfhydro.orbitals.scf import Convergence
 from tfhydro.physics.cell import integer_ball
+from tfhydro.physics.ewald import Ewald
+from tfhydro.physics.hamiltonian import Hamiltonian, Potential
+from tfhydro.physics.system import System
+from tfhydro.physics.twists import Twists
 from tfhydro.sampling.direct import DirectElectrons, DirectNuclei
-from tfhydro.sampling.markov import MarkovElectrons, MarkovNuclei
+from tfhydro.sampling.markov import TARGET_ACCEPTANCE, MarkovElectrons, MarkovNuclei
 from tfhydro.sampling.protocol import Sampler
 from tfhydro.units import KB, box_length
+from tfhydro.variational.chains import MarkovSampling, Sampling
+from tfhydro.variational.pipeline import Pipeline
 
 MAX_BASIS = 4500
 """The most basis functions in a cell."""
@@ -32,7 +43,91 @@ GAUSSIAN_LIMIT = 50000
 """From this temperature in K on, Gaussians alone lack the states that carry the entropy."""
 TRAINING_GRID, CONVERGED_GRID = 0.5, 0.16
 """Default grid spacings in bohr: for choosing orbitals, and for the `scf` command."""
-_CLASSIC_KB = 0.5 / 157888.088922572  # the JAX program's, which its transformers were trained with
+
+
+class Ansatz(NamedTuple):
+    """A family of networks, and the defaults that suit it."""
+
+    layer: type[Equivariant]
+    flow: type[Flow]
+    occupations: dict[str, type[Occupations]]
+    """By `level_order`."""
+    kB: float
+    radial: bool
+    """Whether it has radial heads. Without them a flow folds on a steep surface."""
+    nuclear_stream: bool
+    """Whether the backflow has one. It reaches the electrons as one mean, at twice the cost."""
+    shifted_exchange: bool
+    """Whether Hartree-Fock's matrix holds the Madelung term."""
+
+
+ANSATZES = {
+    "cusp": Ansatz(
+        Equivariant,
+        Flow,
+        {"ascending": Occupations, "descending": Occupations},
+        KB,
+        radial=True,
+        nuclear_stream=False,
+        shifted_exchange=False,
+    ),
+    "classic": Ansatz(
+        classic.ClassicEquivariant,
+        classic.ClassicFlow,
+        {"ascending": classic.ClassicOccupations, "descending": classic.DescendingOccupations},
+        classic.CLASSIC_KB,
+        radial=False,
+        nuclear_stream=True,
+        shifted_exchange=True,
+    ),
+}
+
+
+def pipeline(
+    config: Config,
+    layout: Layout,
+    chunks: dict[str, Chunks],
+    potential: Potential | None = None,
+    backflow: tf.Module | None = None,
+) -> Pipeline:
+    """All the parts, with fresh weights, each on its block's device."""
+    chosen = system(config)
+    with layout.on("orbitals"):
+        orbitals = mean_field(config)
+    with layout.on("flow"):
+        nuclei = flow(config)
+    with layout.on("occupations"):
+        levels = occupations(config, orbitals.count)
+    with layout.on("wavefunction"):
+        psi = wavefunction(config, orbitals.basis, backflow)
+        hamiltonian = Hamiltonian(chosen, Ewald(chosen.L, config.kappa, config.Gmax), potential)
+    return Pipeline(
+        hamiltonian=hamiltonian,
+        twists=Twists(chosen.twist),
+        flow=nuclei,
+        orbitals=orbitals,
+        occupations=levels,
+        wavefunction=psi,
+        sampling=sampling(config, nuclei, psi),
+        probed=config.laplacian == "probe",
+        layout=layout,
+        chunks=chunks,
+    )
+
+
+def system(config: Config) -> System:
+    """What is simulated."""
+    hydrogen = config.system == "hydrogen"
+    return System(
+        name=config.system,
+        n=config.n,
+        rs=config.rs,
+        T=config.T,
+        nuclei=config.n if hydrogen else 0,
+        moving=hydrogen and config.positions is None,
+        isotope=config.isotope,
+        twist="average" if config.twist_average else config.twist_shift,
+    )
 
 
 def precision(config: Config) -> tf.DType:
@@ -49,7 +144,8 @@ def cell_basis(config: Config) -> CellBasis:
         # Wide enough that any twist finds its nk lowest waves.
         waves = integer_ball(((3 * config.nk / (4 * math.pi)) ** (1 / 3) + 1.8) ** 2)
     elif kind in ("pw", "mixed"):
-        default = 10 if kind == "pw" else default_cutoff(n, config.rs, config.T)
+        like_jax = kind == "pw" and config.system == "hydrogen"
+        default = 10 if like_jax else default_cutoff(n, config.rs, config.T)
         waves = integer_ball(min(default, 150) if config.Emax is None else config.Emax)
     twisted = kind == "pw" or config.twist_average or any(config.twist_shift)
     atomic = atomic.first() if atomic and kind == "mixed" else atomic
@@ -87,7 +183,8 @@ def mean_field(config: Config, converged: bool = False) -> MeanField:
     else:
         convergence = Convergence(1 if cycles is None else cycles)
     if config.orbital == "hf":
-        return HartreeFock(grid, kT, convergence, config.ansatz == "classic" and not converged)
+        shifted = ANSATZES[config.ansatz].shifted_exchange and not converged
+        return HartreeFock(grid, kT, convergence, shifted)
     if config.orbital == "dft":
         return KohnSham(grid, kT, convergence, correlated=True)
     return KohnSham(grid, kT, convergence, correlated=False, share=config.exchange)
@@ -95,65 +192,75 @@ def mean_field(config: Config, converged: bool = False) -> MeanField:
 
 def flow_steps(config: Config) -> int:
     """Maps in the flow's stack. Molecules, which form when it is cold, need more than one."""
-    return config.flow_steps or (1 if config.ansatz == "classic" or config.T >= 20000 else 3)
+    if not system(config).moving:
+        return 0
+    return config.flow_steps or (3 if ANSATZES[config.ansatz].radial and config.T < 20000 else 1)
 
 
 def flow_layer(config: Config) -> Equivariant:
     """The shape of one map of the flow."""
     widths = config.flow_h1size, config.flow_h2size
-    return _layer(config, (config.n,), 0, Sizes(config.flow_depth, *widths, config.flow_Nf or 0))
+    sizes = Sizes(config.flow_depth, *widths, config.flow_Nf or config.Nf)
+    return _layer(config, (config.n,), 0, sizes, gates.FLOW if config.flow_gated else ())
 
 
 def backflow_layer(config: Config) -> Equivariant:
-    """The shape of the backflow: nuclei, up spins and down spins."""
-    n, widths = config.n, (config.wfn_h1size, config.wfn_h2size)
-    return _layer(
-        config, (n, n // 2, n // 2), n, Sizes(config.wfn_depth, *widths, config.wfn_Nf or 0)
-    )
+    """The shape of the backflow: any nuclei, then up spins and down spins."""
+    nuclei, spins = system(config).nuclei, (config.n // 2,) * 2
+    widths = config.wfn_h1size, config.wfn_h2size
+    sizes = Sizes(config.wfn_depth, *widths, config.wfn_Nf or config.Nf)
+    groups, gating = ((nuclei, *spins), gates.BACKFLOW) if nuclei else (spins, gates.ELECTRON_GAS)
+    return _layer(config, groups, nuclei, sizes, gating if config.gated else ())
 
 
-def _layer(config: Config, groups: tuple[int, ...], fixed: int, sizes: Sizes) -> Equivariant:
-    sizes = sizes._replace(harmonics=sizes.harmonics or config.Nf)
-    L = box_length(config.n, config.rs)
-    # The nuclei's stream would reach the electrons only as one mean, at twice the cost.
-    classic = config.ansatz == "classic"
-    idle = 0 if classic else fixed
-    gated = config.gated if fixed else config.flow_gated
-    return Equivariant(groups, fixed, idle, sizes, L, config.rs, classic, gated)
+def _layer(
+    config: Config, groups: tuple[int, ...], fixed: int, sizes: Sizes, gating: tuple
+) -> Equivariant:
+    ansatz = ANSATZES[config.ansatz]
+    L, rs = (tf.constant(x, tf.float64) for x in (box_length(config.n, config.rs), config.rs))
+    idle, kinds = 0 if ansatz.nuclear_stream else fixed, len(groups) if ansatz.radial else 0
+    return ansatz.layer(groups, fixed, idle, sizes, L, rs, kinds, gating)
 
 
-def flow(config: Config) -> Flow:
-    """A fresh flow. With fixed nuclei it has no maps."""
-    steps = flow_steps(config) if config.positions is None else 0
-    return Flow(flow_layer(config), steps, _rng(config, 0), precision(config))
+def flow(config: Config) -> Flow | FixedNuclei:
+    """A fresh flow, or the nuclei that stand still."""
+    if steps := flow_steps(config):
+        kind = ANSATZES[config.ansatz].flow
+        return kind(flow_layer(config), steps, _rng(config, 0), precision(config))
+    return FixedNuclei(np.reshape(config.positions or (), (-1, 3)), precision(config))
 
 
 def occupations(config: Config, count: int) -> Occupations:
     """A fresh transformer over `count` levels."""
-    return Occupations(
-        TransformerSizes(config.nlayers, config.modelsize, config.nheads, config.nhidden),
-        config.n,
-        count,
-        config.T * (_CLASSIC_KB if config.ansatz == "classic" else KB),
-        _rng(config, 1),
-        precision(config),
-        classic=config.ansatz == "classic",
-        descending=config.ansatz == "classic" and config.level_order == "descending",
+    ansatz = ANSATZES[config.ansatz]
+    sizes = TransformerSizes(config.nlayers, config.modelsize, config.nheads, config.nhidden)
+    return ansatz.occupations[config.level_order](
+        sizes, config.n, count, config.T * ansatz.kB, _rng(config, 1), precision(config)
     )
 
 
-def wavefunction(config: Config, basis: CellBasis) -> Wavefunction:
-    """A fresh wavefunction: the cusps and nothing else."""
-    return Wavefunction(backflow_layer(config), basis, _rng(config, 2), precision(config))
+def wavefunction(config: Config, basis: CellBasis, backflow: tf.Module | None) -> Wavefunction:
+    """On a user's backflow, or else on a fresh one of ours: the cusps and nothing else."""
+    if backflow is not None:
+        return AutomaticWavefunction(backflow, basis, system(config).nuclei)
+    return NeuralWavefunction(backflow_layer(config), basis, _rng(config, 2), precision(config))
 
 
-def samplers(config: Config, nuclei: Flow, electrons: Wavefunction) -> tuple[Sampler, Sampler]:
-    """The samplers of nuclei and of electrons."""
+def sampling(config: Config, flow: Flow | FixedNuclei, psi: Wavefunction) -> Sampling:
+    """The samplers of nuclei and of electrons, and how their rounds follow each other."""
+    nuclei: Sampler = DirectNuclei(flow)
     if config.mc_alg == "direct":
-        return DirectNuclei(nuclei), DirectElectrons(electrons)
-    return (
-        MarkovNuclei(nuclei, config.mc_alg, config.mc_steps_p, config.lf_steps_p),
-        MarkovElectrons(electrons, config.mc_alg, config.mc_steps_e, config.lf_steps_e),
+        return Sampling(nuclei, DirectElectrons(psi))
+    if isinstance(flow, Flow):
+        nuclei = MarkovNuclei(flow, config.mc_alg, config.mc_steps_p, config.lf_steps_p)
+    return MarkovSampling(
+        nuclei,
+        MarkovElectrons(psi, config.mc_alg, config.mc_steps_e, config.lf_steps_e),
+        system(config),
+        widths=(config.rs * config.mc_width_p, config.rs * config.mc_width_e),
+        target=TARGET_ACCEPTANCE[config.mc_alg],
+        first_rounds=config.mc_therm if config.mc_init_therm is None else config.mc_init_therm,
+        later_rounds=config.mc_therm,
     )
 
 

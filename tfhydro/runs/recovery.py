@@ -7,28 +7,24 @@ from functools import cached_property
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.analysis.thermodynamics import log_row
+from tfhydro.analysis.statistics import independent
+from tfhydro.analysis.thermodynamics import Terms, log_row
 from tfhydro.errors import InputError, RunError, TfhydroWarning
 from tfhydro.optim import Flat
 from tfhydro.runs.memory import check_fit, within_memory
 from tfhydro.runs.model import Model
-from tfhydro.variational import evaluation
-from tfhydro.variational.chains import Chains, check_chains, thermal_rounds
-from tfhydro.variational.records import Record, warn_of
-from tfhydro.variational.rounds import to_numpy
+from tfhydro.runs.optimizers import training_step
+from tfhydro.runs.parts import ANSATZES
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.evaluation import summary
+from tfhydro.variational.records import FAILURES, Record, to_numpy, warn_of
+from tfhydro.variational.rounds import PRETRAINING, TRAINING, as_counters
 from tfhydro.variational.step import Step
 
 TRIES = 6
 """Attempts at one step before the run stops."""
 PRETRAINING_STEPS = 20
 """The default for each map in the flow's stack."""
-
-_CAUSES = {
-    "not_finite": "a local energy was not finite",
-    "folded_flow": "the flow folded",
-    "folded_backflow": "the backflow folded",
-    "unsolved": "a map could not be inverted",
-}
 
 
 class Engine:
@@ -48,17 +44,18 @@ class Engine:
                 f"try {config.walkers + -config.walkers % replicas}"
             )
         check_fit(config, model.layout)
-        self.joint = Step(model)
+        self.joint = training_step(config, model.pipeline)
         self._weights = Flat([network.weights for network in model.networks().values()])
         self._last_good: np.ndarray | None = None
         self._scale = 1.0
         walkers = config.walkers * config.acc_steps
-        self._chains = Chains.fresh(config, walkers, config.draws, config.seed)
-        self._unsettled = thermal_rounds(config, fresh=True)
+        self._sampling = model.pipeline.sampling
+        self._chains = self._sampling.fresh(walkers, config.draws, config.seed)
+        self._unsettled = self._sampling.thermal_rounds(fresh=True)
 
     @cached_property
     def _pretraining(self) -> Step:
-        return Step(self.model, pretraining=True)
+        return training_step(self.config, self.model.pipeline, pretraining=True)
 
     def pretrain_steps(self, warm: bool) -> int:
         """How many steps on the mean-field surface come first. A `warm` flow needs none."""
@@ -67,39 +64,44 @@ class Engine:
             return 0
         if config.pretrain is not None:
             return config.pretrain
-        # Plane waves do not see the nuclei, and the classic flow folds on a steep surface.
-        useless = warm or config.orbital == "pw" or config.ansatz == "classic"
+        # Plane waves do not see the nuclei, and a flow without radial heads would fold.
+        useless = warm or config.orbital == "pw" or not ANSATZES[config.ansatz].radial
         return 0 if useless else PRETRAINING_STEPS * self.model.flow.steps
 
     def step(self, iteration: int) -> dict[str, float]:
         """One joint update. Returns data.txt's columns, F in Ha/atom, and diagnostics."""
-        record, metrics = self._advance(self.joint, evaluation.TRAINING, iteration)
-        config, self.model.trained_blocks = self.config, tuple(self.joint.optimizers)
-        values = evaluation.independent(record.values, self.joint.group * self.joint.draws)
-        fixed = config.positions is not None
-        row = log_row(values, n=config.n, rs=config.rs, T=config.T, fixed_nuclei=fixed)
-        acceptance = dict(zip(("acc_s", "acc_x"), record.acceptance.mean(0).tolist(), strict=True))
+        record, metrics = self._advance(self.joint, TRAINING, iteration)
+        self.model.evaluation.scored = tuple(self.joint.optimizers)
+        system, terms = self.model.system, _independent(record, self.joint)
+        row = log_row(terms, n=system.n, rs=system.rs, T=system.T, fixed_nuclei=not system.moving)
+        acceptance = {
+            "acc_s": float(record.nuclear_moves.acceptance.mean()),
+            "acc_x": float(record.electron_moves.acceptance.mean()),
+        }
         # One batch holds too few electrons to judge the rare troubles; the final result does.
         warn_of(record.diagnostics() | {"tail": 0, "breach_rate": 0})
         return row | acceptance | metrics
 
     def pretrain(self, iteration: int) -> dict[str, float]:
         """One update of the flow on the mean-field surface, whose F is no bound."""
-        return self._advance(self._pretraining, evaluation.PRETRAINING, iteration)[1]
+        return self._advance(self._pretraining, PRETRAINING, iteration)[1]
+
+    def arguments(self, iteration: int, purpose: int = TRAINING, attempt: int = 0) -> tuple:
+        """What a step's function takes: the counters of its noise, the walkers and its size."""
+        counters = as_counters([self.config.seed, purpose, iteration, attempt])
+        return counters, self._chains, np.array(self._scale)
 
     def _advance(self, step: Step, purpose: int, iteration: int) -> tuple[Record, dict[str, float]]:
         if self._unsettled:
-            self._chains = evaluation.thermalised(
-                self.model, self._chains, self.config.seed, self._unsettled
+            self._chains = self.model.evaluation.thermalised(
+                self._chains, self.config.seed, self._unsettled
             )
             self._unsettled = 0
         for attempt in range(TRIES):
             before = self._read().numpy()
-            record, diagnostics = self._attempt(
-                step, [self.config.seed, purpose, iteration, attempt]
-            )
+            record, diagnostics = self._attempt(step, self.arguments(iteration, purpose, attempt))
             troubles = record.diagnostics()
-            causes = [cause for name, cause in _CAUSES.items() if troubles[name]]
+            causes = [cause for name, cause in FAILURES.items() if troubles[name]]
             causes += [
                 f"the {k} update was not finite" for k, d in diagnostics.items() if not d["finite"]
             ]
@@ -113,10 +115,9 @@ class Engine:
                 f"step {iteration} failed {TRIES} times because {causes[0]}; "
                 "lower the rates or maxnorms, or start from other weights"
             )
-        check_chains(record)
-        self._chains = self._chains.after(record, self.config, adapt=True)
-        values = evaluation.independent(record.values, step.group * step.draws)
-        result = evaluation.summary(self.model, values, record)
+        self._sampling.check(record)
+        self._chains = self._sampling.after(self._chains, record, adapt=True)
+        result = summary(self.model.hamiltonian, _independent(record, step), record)
         metrics = {
             "F": result.F.value,
             "F_error": result.F.error,
@@ -132,10 +133,9 @@ class Engine:
     def _read(self) -> tf.Tensor:
         return self._weights.read()
 
-    def _attempt(self, step: Step, counters: list[int]) -> tuple[Record, dict]:
-        arguments = evaluation.as_counters(counters), self._chains, np.array(self._scale)
+    def _attempt(self, step: Step, arguments: tuple) -> tuple[Record, dict]:
         record, diagnostics, witnesses = within_memory(
-            lambda: step.function(*arguments), self.model.chunks, step.retrace
+            lambda: step.function(*arguments), self.model.pipeline.chunks, step.retrace
         )
         self.model.layout.observe(witnesses)
         return to_numpy(record), diagnostics
@@ -152,9 +152,9 @@ class Engine:
         self, nuclei: np.ndarray, electrons: np.ndarray, width_p: float, width_e: float
     ) -> None:
         """Go on from these walkers in bohr, with widths in rs·bohr."""
-        if self.config.mc_alg != "direct":
+        if self._chains.electrons.size and self.model.system.moving:
             self._adopt(Chains(nuclei, electrons, self.config.rs * np.array([width_p, width_e])))
-            self._unsettled = thermal_rounds(self.config, fresh=False)
+            self._unsettled = self._sampling.thermal_rounds(fresh=False)
 
     def _adopt(self, chains: Chains) -> bool:
         """Take over walkers, repeated or cut to this batch. Returns whether they fitted."""
@@ -179,7 +179,7 @@ class Engine:
         state["scale"] = np.array(self._scale)
         if self._last_good is not None:
             state["last_good"] = self._last_good
-        if self.config.mc_alg != "direct" and not self._unsettled:
+        if self._chains.electrons.size and not self._unsettled:
             state |= {f"chains/{name}": part for name, part in self._chains._asdict().items()}
         return state
 
@@ -192,6 +192,12 @@ class Engine:
         self._scale = float(state.get("scale", 1.0))
         last_good = state.get("last_good", np.zeros(0))
         self._last_good = last_good if last_good.size == self._weights.size else None
-        if self.config.mc_alg != "direct" and "chains/widths" in state:
+        if self._chains.electrons.size and "chains/widths" in state:
             fitted = self._adopt(Chains(*(state[f"chains/{name}"] for name in Chains._fields)))
-            self._unsettled = 0 if fitted else thermal_rounds(self.config, fresh=False)
+            self._unsettled = 0 if fitted else self._sampling.thermal_rounds(fresh=False)
+
+
+def _independent(record: Record, step: Step) -> Terms:
+    """The terms of a batch, by the groups of samples that share nuclei or a twist."""
+    groups = np.arange(len(record.twist)) // (step.rule.group * step.rule.draws)
+    return Terms(*independent(np.stack(record.terms, axis=1), groups).T)

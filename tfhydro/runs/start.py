@@ -11,7 +11,7 @@ from tfhydro.config.notices import changed, notice_unused
 from tfhydro.config.options import MODES, NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.runs.folder import RunFolder
-from tfhydro.runs.weights import network_options, read_for, size
+from tfhydro.runs.weights import Weighted, assign_stored, network_options, read_for, size
 from tfhydro.storage.stored import Stored
 
 _IDENTITY = [
@@ -43,6 +43,17 @@ class Start:
     """The step count and the state to go on from."""
     resumed: bool = False
     """Whether the checkpoint is the run folder's own."""
+
+    def load_into(self, model: Weighted) -> None:
+        """Assign the weights. A run goes on only with the kinds of user's parts that it had."""
+        if self.checkpoint and (had := self.checkpoint.user_parts) != model.user_parts:
+            was, now = (" and ".join(x) or "none" for x in (had, model.user_parts))
+            raise InputError(
+                f"{self.origins[0].source} is a run with other parts of a user's own: {was} → "
+                f"{now}. Continue it in Python, as Trainer(Model(config, ...), out=...)"
+            )
+        for source, stored, blocks in self.origins:
+            assign_stored(model, stored, source, blocks)
 
 
 def find_start(config: Config, folder: RunFolder | None, mode: str) -> Start:

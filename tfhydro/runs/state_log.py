@@ -11,6 +11,7 @@ from tfhydro.config.options import MODES
 from tfhydro.errors import InputError, RunError
 from tfhydro.formats.files import PathLike, check_output, make_folder, read_bytes, write_atomically
 from tfhydro.runs.callbacks import Callback, Metrics, Run, interval
+from tfhydro.runs.weights import stored_model
 from tfhydro.storage import pickles
 from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Stored, decode, encode
 
@@ -162,7 +163,7 @@ class StateLog(Callback):
             return
         store = self._store or self._open(trainer, step - 1)
         number = _number(store.names[-1]) + 1 if store.names else 0
-        state = Stored(model.config, model.arrays(), step, progress={"run": _run_name(trainer)})
+        state = stored_model(model, step, progress={"run": _run_name(trainer)})
         store.add(f"state_{number:06d}.pkl", encode(state))
 
 

@@ -61,7 +61,7 @@ class Trainer:
     ) -> None:
         given = None if isinstance(config_or_model, Config) else config_or_model
         config = config_or_model if isinstance(config_or_model, Config) else config_or_model.config
-        if given is not None and given in weights.trained:
+        if given is not None:  # It holds its start weights already.
             config = config.replace(**dict.fromkeys(STARTS))
         self._folder = None if out is None else RunFolder(out)
         self._replace = mode == "write"
@@ -79,9 +79,10 @@ class Trainer:
         from tfhydro.runs.model import Model
         from tfhydro.runs.recovery import Engine
 
-        self.model = Model(start.config) if given is None else given
-        for source, stored, blocks in start.origins:
-            weights.assign_stored(self.model, stored, source, blocks)
+        self.model = Model(start) if given is None else given
+        if given is not None:
+            start.load_into(given)
+            start = start if start.resumed else given.start or start
         self.folder = self._folder if self.model.layout.is_chief else None
         self._engine = Engine(self.model)
         self._rows: deque[str] = deque()
@@ -94,7 +95,7 @@ class Trainer:
         self.resumed = start.resumed
         self._origins = [(source, stored.config) for source, stored, _ in start.origins]
         self._free = self.folder.free_energies(self.iteration) if self.folder else []
-        self._warm = bool(progress.get("warm", "flow" in weights.trained.get(self.model, ())))
+        self._warm = bool(progress.get("warm", "flow" in self.model.trained))
         self._pretrained = int(progress.get("pretrained", 0))
         self._pretraining = progress.get("phase", "pretrain") == "pretrain" and not self.iteration
         if checkpoint and checkpoint.state:
@@ -102,10 +103,22 @@ class Trainer:
         if start.resumed:
             self._rows.extend(progress.get("rows", ()))
         for _, stored, blocks in start.origins:
-            chains = config.mc_alg != "direct" and config.nuclei is None
-            if chains and stored.walkers and blocks is None and stored.config.n == config.n:
+            if stored.walkers and blocks is None and stored.config.n == config.n:
                 nuclei, electrons = (stored.walkers[k] * config.rs for k in ("nuclei", "electrons"))
                 self._engine.start_chains(nuclei, electrons, *stored.walkers["widths"].tolist())
+
+    @property
+    def step_function(self) -> Any:
+        """The joint step as a `tf.function`: `step_function(*step_arguments())` moves the weights.
+
+        It returns the batch's record, each optimizer's diagnostics and one tensor from each block.
+        Unlike `step`, it counts nothing, and does not rewind after a failed sample.
+        """
+        return self._engine.joint.function
+
+    def step_arguments(self, step: int | None = None) -> tuple:
+        """What `step_function` takes for that step's noise, by default the next step's."""
+        return self._engine.arguments(self.iteration + 1 if step is None else step)
 
     def step(self) -> dict[str, float]:
         """One joint update of all networks. It touches no file; run() logs it later."""
@@ -113,7 +126,8 @@ class Trainer:
         self.iteration += 1
         self._pretraining = False
         self._free.append(metrics["f"] / RYDBERGS)
-        weights.trained.setdefault(self.model, set()).add("flow")
+        self.model.trained.add("flow")
+        self.model.start = None
         if self._folder is not None:
             self._rows.append(format_row(self.iteration, LOG_COLUMNS, metrics))
         return metrics
@@ -224,8 +238,8 @@ class Trainer:
             "warm": self._warm,
             "rows": list(self._rows),
         }
-        model = self.model
-        return Stored(model.config, model.arrays(), self.iteration, self._engine.state(), progress)
+        state = self._engine.state()
+        return weights.stored_model(self.model, self.iteration, state=state, progress=progress)
 
     def _save(self) -> None:
         began = time.monotonic()

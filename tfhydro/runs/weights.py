@@ -1,25 +1,18 @@
 """Save a model's weights, and load stored ones into a model: all blocks or some."""
 
 import logging
-import weakref
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from tfhydro.config import options as kind
-from tfhydro.config.config import STARTS, Config, given_options
-from tfhydro.config.notices import notice_unused
+from tfhydro.config.config import Config, given_options
 from tfhydro.config.options import NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, check_output, write_atomically
-from tfhydro.runs import cautions
 from tfhydro.storage.sources import read_model, ungated_flow
 from tfhydro.storage.stored import Arrays, Stored, encode
-
-if TYPE_CHECKING:
-    from tfhydro.devices import Layout
-    from tfhydro.runs.model import Model
 
 log = logging.getLogger("tfhydro")
 
@@ -33,43 +26,37 @@ _GATES = {"flow": "flow_gated", "wavefunction": "gated"}
 """The options that add gated heads. A network without them fits one that has them."""
 _LEVELS = ("n", "orbital", "basis", "Emax", "nk")
 
-trained: "weakref.WeakKeyDictionary[Model, set[str]]" = weakref.WeakKeyDictionary()
-"""The blocks of each model that no longer hold their initial weights."""
+
+class Weighted(Protocol):
+    """What this module needs of a model."""
+
+    config: Config
+    user_parts: tuple[str, ...]
+    trained: set[str]
+
+    def arrays(self) -> dict[str, Arrays]: ...
+
+    def assign(self, block: str, arrays: Arrays) -> None: ...
 
 
-def load(
-    source: PathLike,
-    *,
-    step: int | str | None = None,
-    layout: "Layout | None" = None,
-    **options: Any,
-) -> "Model":
-    """The model in a run folder, weights pickle, JAX checkpoint or shipped file.
-
-    `step` is a kept checkpoint's number, or "best". `options` change its config, such as T.
-    """
-    for name in options.keys() & STARTS:
-        raise InputError(f"{name} is an option of training; load() takes its weights from {source}")
-    stored = read_model(source, step=step, hints=options)
-    config = stored.config.replace(**_pinned_steps(stored) | options)
-    notice_unused(config, options, None)
-    cautions.check_loaded(stored, config, source)
-
-    from tfhydro.runs.model import Model
-
-    model = Model(config, layout=layout)
-    assign_stored(model, stored, str(source))
-    return model
+def user_parts(**parts: Any) -> tuple[str, ...]:
+    """The names of those that are given."""
+    return tuple(name for name, part in parts.items() if part is not None)
 
 
-def save_model(model: "Model", path: PathLike) -> None:
+def stored_model(model: Weighted, step: int = 0, **extras: Any) -> Stored:
+    """The model as a file holds it. `extras` are further fields of `Stored`."""
+    return Stored(model.config, model.arrays(), step, user_parts=model.user_parts, **extras)
+
+
+def save_model(model: Weighted, path: PathLike) -> None:
     """Write a weights pickle, atomically."""
     check_output(path)
-    write_atomically(path, encode(Stored(model.config, model.arrays())))
+    write_atomically(path, encode(stored_model(model)))
 
 
 def load_into(
-    model: "Model", source: PathLike, blocks: str | Iterable[str] | None = None
+    model: Weighted, source: PathLike, blocks: str | Iterable[str] | None = None
 ) -> dict[str, Any]:
     """Load these blocks, or all that fit. Returns {"loaded": [...], "skipped": {block: why}}."""
     try:
@@ -87,7 +74,7 @@ def read_for(config: Config, source: PathLike, blocks: tuple[str, ...] | None = 
 
 
 def assign_stored(
-    model: "Model", stored: Stored, source: str, blocks: tuple[str, ...] | None = None
+    model: Weighted, stored: Stored, source: str, blocks: tuple[str, ...] | None = None
 ) -> dict[str, Any]:
     """Check every array, then assign: after a refusal the model is as it was."""
     current = model.arrays()
@@ -97,7 +84,9 @@ def assign_stored(
     for block in NETWORKS:
         if blocks is not None and block not in blocks:
             skipped[block] = "not asked for"
-        elif why := _obstacle(block, stored, model.config, current[block]):
+        elif why := _foreign(block, stored, model) or _obstacle(
+            block, stored, model.config, current[block]
+        ):
             if blocks is not None:
                 raise InputError(f"cannot load {block} from {source}: {why}")
             skipped[block] = why
@@ -110,7 +99,7 @@ def assign_stored(
     for block in loaded:
         arrays = stored.blocks[block]
         model.assign(block, current[block] | _ungated(current[block], arrays) | arrays)
-    trained.setdefault(model, set()).update(loaded)
+    model.trained.update(loaded)
 
     old = stored.config
     log.info(f"loaded {', '.join(loaded)} from {source} (n={old.n}, rs={old.rs:g}, T={old.T:g})")
@@ -131,7 +120,7 @@ def network_options(stored: Stored, blocks: Iterable[str]) -> dict[str, Any]:
             continue
         options |= {name: size(old, name) for name in SIZES[block]}
         if block == "flow":
-            options |= _pinned_steps(stored) | {"flow_gated": old.flow_gated}
+            options |= pinned_steps(stored) | {"flow_gated": old.flow_gated}
         if block == "wavefunction":
             options |= {"gated": old.gated, "exchange": old.exchange}
         if block == "occupations" and old.ansatz == "classic":
@@ -154,7 +143,7 @@ def _with_fitting_flow(stored: Stored, source: str, config: Config, current: Arr
     return Stored(stored.config.replace(**options), stored.blocks | plain.blocks)
 
 
-def _pinned_steps(stored: Stored) -> dict[str, int]:
+def pinned_steps(stored: Stored) -> dict[str, int]:
     """Our choice of flow_steps depends on the state point, and must not drop a trained step."""
     count = _steps(stored.blocks.get("flow", {}))
     return {"flow_steps": count} if count > 1 and stored.config.flow_steps is None else {}
@@ -177,11 +166,22 @@ def _steps(flow: Arrays) -> int:
     return len({name.partition("/")[0] for name in flow})
 
 
+def _foreign(block: str, stored: Stored, model: Weighted) -> str:
+    """Why the block is another kind of backflow than this model's, or nothing."""
+    theirs, ours = ("backflow" in x.user_parts for x in (stored, model))
+    if block != "wavefunction":
+        return ""
+    if theirs != ours:
+        return f"the backflow is a user's own {'in the file' if theirs else 'here'}"
+    old, new = stored.config.system, model.config.system
+    return "" if old == new else f"system is {old} in the file and {new} here"
+
+
 def _obstacle(block: str, stored: Stored, config: Config, current: Arrays) -> str:
     """Why a sound file's block is not for this model, or nothing."""
     arrays = stored.blocks.get(block)
     if not current:
-        return "the nuclei are fixed"
+        return "this model has no such weights"
     if not arrays:
         return "not in the file"
     names = ["ansatz", *SIZES[block]]

@@ -2,11 +2,9 @@
 
 import tensorflow as tf
 
-from tfhydro.models.flow import Flow
+from tfhydro.models.flow import FixedNuclei, Flow
 from tfhydro.models.slater import Determinant
 from tfhydro.models.wavefunction import Wavefunction
-from tfhydro.numerics.kernels import compiled
-from tfhydro.numerics.noise import uniform
 from tfhydro.sampling.protocol import Draw
 from tfhydro.sampling.slater import draw_slater
 
@@ -17,21 +15,15 @@ def _independent(x: tf.Tensor, source: tf.Tensor, solved: tf.Tensor, breaches: t
 
 
 class DirectNuclei:
-    """Uniform points, sent through the flow."""
+    """Uniform points sent through the flow, or the fixed nuclei."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow | FixedNuclei) -> None:
         self.flow = flow
 
-    @compiled
     def __call__(
         self, flat: tf.Tensor, context: tuple, walkers: tf.Tensor, width: tf.Tensor, keys: tf.Tensor
     ) -> Draw:
-        layer, none = self.flow.layer, tf.zeros_like(keys)
-        u = layer.L * uniform(keys, [*layer.groups, 3])
-        if layer.classic:
-            nuclei, solved = self.flow.pull(flat, u)
-            return _independent(nuclei, nuclei, solved, none)
-        return _independent(self.flow.push(flat, u), u, none == 0, none)
+        return _independent(*self.flow.draw(flat, keys), tf.zeros_like(keys))
 
 
 class DirectElectrons:
@@ -40,7 +32,6 @@ class DirectElectrons:
     def __init__(self, psi: Wavefunction) -> None:
         self.psi = psi
 
-    @compiled
     def __call__(
         self,
         flat: tf.Tensor,

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfhydro.models.flow import Flow
 from tfhydro.models.slater import Determinant
 from tfhydro.models.wavefunction import Wavefunction
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import fold
 from tfhydro.sampling.protocol import Draw
@@ -17,13 +18,10 @@ TARGET_ACCEPTANCE = {"mcmc": 0.35, "mala": 0.57, "hmc": 0.8}
 """What the widths adapt towards."""
 
 
-class Markov(ABC):
+class Markov(Part, ABC):
     """`moves` moves of all particles at once. HMC takes `leapfrogs` steps of the width in each."""
 
     def __init__(self, algorithm: str, moves: int, leapfrogs: int) -> None:
-        import tensorflow_probability as tfp  # slow to import, and only chains need it
-
-        self._mcmc = tfp.mcmc
         self.algorithm, self.moves, self.leapfrogs = algorithm, moves, leapfrogs
 
     @abstractmethod
@@ -34,40 +32,52 @@ class Markov(ABC):
         """`Draw.source`, and whether it was found."""
         return x, tf.ones(x.shape[:1], tf.bool)
 
-    @compiled
     def __call__(
         self, flat: tf.Tensor, context: Any, walkers: tf.Tensor, width: tf.Tensor, keys: tf.Tensor
     ) -> Draw:
-        @tf.function(autograph=False)  # traced once, however often the kernel calls it
+        return self.kernel(Markov._run)(self, flat, context, walkers, width, keys)
+
+    def kernel(self, function: Callable[..., Draw]) -> Callable[..., Draw]:
+        """The chain, compiled if its density can be."""
+        return compiled(function)
+
+    def _run(
+        self, flat: tf.Tensor, context: Any, walkers: tf.Tensor, width: tf.Tensor, keys: tf.Tensor
+    ) -> Draw:
+        @tf.function(autograph=False)  # traced once, however often the chain calls it
         def both(x: tf.Tensor) -> tuple:
             return self.log_density(flat, context, x)
 
-        @tf.custom_gradient
-        def target(x: tf.Tensor) -> tuple:
-            value, gradient = both(tf.stop_gradient(x))
-            return value, lambda up: up[:, None, None] * gradient
+        def target(x: tf.Tensor) -> tf.Tensor:
+            frozen = tf.stop_gradient(x)
+            value, gradient = map(tf.stop_gradient, both(frozen))
+            if self.algorithm == "mcmc":  # It needs no gradient, which then costs nothing.
+                return value
+            return value + tf.reduce_sum((x - frozen) * gradient, axis=[1, 2])
 
         def level(results: Any) -> tf.Tensor:
             return results.accepted_results.target_log_prob
 
         def move(i: tf.Tensor, x: tf.Tensor, last: Any, count: tf.Tensor, half: tf.Tensor) -> tuple:
             half = tf.where(i == self.moves // 2, level(last), half)
-            x, last = kernel.one_step(x, last, seed=tf.bitcast(fold(keys[0], i), tf.int32))
+            x, last = chain.one_step(x, last, seed=tf.bitcast(fold(keys[0], i), tf.int32))
             return i + 1, x, last, count + tf.cast(last.is_accepted, tf.float64), half
 
-        kernel, zero = self._kernel(target, width), tf.zeros(keys.shape, tf.float64)
-        start = (0, walkers, kernel.bootstrap_results(walkers), zero, zero)
+        chain, zero = self._chain(target, width), tf.zeros(keys.shape, tf.float64)
+        start = (0, walkers, chain.bootstrap_results(walkers), zero, zero)
         _, x, last, count, half = tf.while_loop(lambda i, *_: i < self.moves, move, start)
         source, solved = self.source(flat, x)
         unsolved = tf.cast(~solved, tf.float64)
         return Draw(x, source, unsolved, zero, count / self.moves, level(last) - half)
 
-    def _kernel(self, target: Callable[[tf.Tensor], tf.Tensor], width: tf.Tensor) -> Any:
+    def _chain(self, target: Callable[[tf.Tensor], tf.Tensor], width: tf.Tensor) -> Any:
+        from tensorflow_probability import mcmc  # slow to import, and only chains need it
+
         if self.algorithm == "mcmc":
-            return self._mcmc.RandomWalkMetropolis(target, self._mcmc.random_walk_normal_fn(width))
+            return mcmc.RandomWalkMetropolis(target, mcmc.random_walk_normal_fn(width))
         if self.algorithm == "mala":
-            return self._mcmc.MetropolisAdjustedLangevinAlgorithm(target, step_size=width**2)
-        return self._mcmc.HamiltonianMonteCarlo(target, width, num_leapfrog_steps=self.leapfrogs)
+            return mcmc.MetropolisAdjustedLangevinAlgorithm(target, step_size=width**2)
+        return mcmc.HamiltonianMonteCarlo(target, width, num_leapfrog_steps=self.leapfrogs)
 
 
 class MarkovNuclei(Markov):
@@ -78,7 +88,8 @@ class MarkovNuclei(Markov):
         self.flow = flow
 
     def source(self, flat: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return super().source(flat, x) if self.flow.layer.classic else self.flow.pull(flat, x)
+        _, source, solved = self.flow.at(flat, x)
+        return source, solved
 
     def log_density(self, flat: tf.Tensor, context: tuple, x: tf.Tensor) -> tuple:
         density = self.flow.density(flat, self.source(flat, x)[0], False)
@@ -92,6 +103,11 @@ class MarkovElectrons(Markov):
         super().__init__(algorithm, moves, leapfrogs)
         self.psi = psi
 
+    def kernel(self, function: Callable[..., Draw]) -> Callable[..., Draw]:
+        return self.psi.kernel(function)
+
     def log_density(self, flat: tf.Tensor, context: Determinant, x: tf.Tensor) -> tuple:
-        amplitude = self.psi.amplitude(flat, context, x)
-        return 2 * amplitude.log_abs, 2 * amplitude.gradient
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(x)
+            value = 2 * self.psi.amplitude(flat, context, x).log_abs
+        return value, tape.gradient(value, x)

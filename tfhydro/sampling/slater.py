@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.models.slater import Determinant
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import fold, uniform
 from tfhydro.numerics.trig import cos_turns, sin_turns, squared_modulus
 from tfhydro.orbitals.functions import CellBasis
@@ -30,9 +31,10 @@ class Drawn(NamedTuple):
     complete: tf.Tensor
 
 
+@compiled
 def draw_slater(basis: CellBasis, state: Determinant, keys: tf.Tensor, dtype: tf.DType) -> Drawn:
     """One sample of |Φ|² for each key [B]."""
-    n, half, L = basis.n, basis.n // 2, basis.L
+    n, half, L = state.nuclei.shape[1], basis.n // 2, tf.cast(basis.L, dtype)
     nuclei, twist, coefficients = state.by_spin()
     keys = tf.reshape(fold(keys[:, None], tf.range(2)), [-1])
     batch, centres, mean = keys.shape[0], tf.cast(nuclei, dtype), half / L**3
@@ -62,7 +64,7 @@ def draw_slater(basis: CellBasis, state: Determinant, keys: tf.Tensor, dtype: tf
         below = bounds[:, None, :-1] < noise[..., 5:6] * bounds[:, None, -1:]
         source = tf.reduce_sum(tf.cast(below, tf.int32), axis=-1)
         offsets, flat = _offsets(noise), source == n
-        near = tf.gather(centres, tf.minimum(source, n - 1), batch_dims=1) + offsets
+        near = tf.gather(tf.pad(centres, [[0, 0], [0, 1], [0, 0]]), source, batch_dims=1) + offsets
         points = tf.where(flat[..., None], L * noise[..., :3], near)
         # A peak ends at the edge of its nucleus's own cell, as the minimum image has it.
         valid = flat | (tf.reduce_max(tf.abs(offsets), axis=-1) < L / 2)
@@ -115,7 +117,7 @@ def draw_slater(basis: CellBasis, state: Determinant, keys: tf.Tensor, dtype: tf
         (0, zero, tf.zeros([batch, half, 3], dtype), identity, zero),
     )
     return Drawn(
-        tf.reshape(tf.cast(z, tf.float64), [-1, n, 3]),
+        tf.reshape(tf.cast(z, tf.float64), [-1, basis.n, 3]),
         tf.reduce_sum(tf.reshape(breaches, [-1, 2]), axis=1),
         tf.reduce_all(tf.reshape(placed == half, [-1, 2]), axis=1),
     )

@@ -34,6 +34,8 @@ class Stored:
     """Plain values: the phase, pretraining steps done, the last log rows, a validation's score."""
     walkers: Arrays = dataclasses.field(default_factory=dict)
     """From the JAX program: `nuclei`, `electrons` [count, n, 3] and `widths` [2], in rs·bohr."""
+    user_parts: tuple[str, ...] = ()
+    """Which of "potential" and "backflow" the model had. Their code is never stored."""
 
 
 def encode(stored: Stored) -> bytes:
@@ -45,7 +47,8 @@ def encode(stored: Stored) -> bytes:
         "blocks": {block: _copied(arrays) for block, arrays in stored.blocks.items()},
     }
     extras = {"state": _copied(stored.state), "walkers": _copied(stored.walkers)}
-    content |= {key: part for key, part in (extras | {"progress": stored.progress}).items() if part}
+    plain = {"progress": stored.progress, "user_parts": list(stored.user_parts)}
+    content |= {key: part for key, part in (extras | plain).items() if part}
     if "phase" in stored.progress:  # Weights files have none, so that users may edit them.
         content["checksum"] = _checksum([*content["blocks"].values(), extras["state"]])
     return pickle.dumps(content, protocol=4)
@@ -83,7 +86,10 @@ def decode(content: Any, source: str) -> Stored:
     if walkers and {name: array.shape for name, array in walkers.items()} != shapes:
         raise InputError(f"{source}: walkers must have the shapes {shapes}")
     state = {name: np.array(array) for name, array in state.items()}
-    return Stored(config, weights, step, state, progress, walkers)
+    parts = content.get("user_parts", [])
+    if not isinstance(parts, list) or any(str(x) not in ("potential", "backflow") for x in parts):
+        raise InputError(f"{source}: user_parts may name only potential and backflow")
+    return Stored(config, weights, step, state, progress, walkers, tuple(parts))
 
 
 def portable(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from tfhydro.formats.files import PathLike
 from tfhydro.optim.peers import Alone
 from tfhydro.runs.model import Model
 from tfhydro.runs.recovery import Engine
-from tfhydro.variational.chains import Chains
 from tfhydro.variational.pipeline import STAGES, make_keys
 from tfhydro.variational.step import Step
 
@@ -63,8 +62,8 @@ def _seconds(call: Callable[[], Any]) -> float:
 
 def _stages(model: Model, step: Step, repeats: int) -> dict[str, dict[str, Any]]:
     config, pipeline, observed = model.config, model.pipeline, model.layout.observed()
-    walkers, stages = max(config.walkers // model.layout.replicas, step.group), {}
-    walkers -= walkers % step.group
+    walkers, stages = max(config.walkers // model.layout.replicas, step.rule.group), {}
+    walkers -= walkers % step.rule.group
 
     def timed(name: str, block: str, function: Callable[..., Any], *inputs: Any) -> Any:
         graph = tf.function(function, autograph=False)
@@ -81,8 +80,8 @@ def _stages(model: Model, step: Step, repeats: int) -> dict[str, dict[str, Any]]
         with model.layout.on("fisher"):
             return step.propose(batch, Alone(), tf.ones([], tf.float64))
 
-    chains = tf.nest.map_structure(tf.constant, Chains.fresh(config, walkers, config.draws, 0))
-    keys = make_keys(tf.zeros([1], tf.int64), tf.range(walkers), step.group)
+    chains = tf.nest.map_structure(tf.constant, pipeline.sampling.fresh(walkers, config.draws, 0))
+    keys = make_keys(tf.zeros([1], tf.int64), tf.range(walkers), step.rule.group)
     plain, pipeline.stage = pipeline.stage, stage  # type: ignore[method-assign]
     try:
         batch = pipeline(model.flats(), keys, chains, step.optimizers)

@@ -6,13 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.errors import InputError
-from tfhydro.models.local_energy import local_kinetic
-from tfhydro.models.slater import Determinant
-from tfhydro.numerics.kernels import compiled
-from tfhydro.orbitals.levels import Orbitals
+from tfhydro.models.slater import determinants
 from tfhydro.runs.model import Model
 from tfhydro.units import RYDBERGS
-from tfhydro.variational.pipeline import occupied
 
 
 def check(
@@ -38,24 +34,15 @@ def check(
             f"mo_coeff has {coefficients.shape[1]} rows, but basis {config.basis} has "
             f"{psi.basis.size} functions"
         )
-    k = tf.constant(occupations, tf.int32)
-    stored = tf.constant(coefficients, psi.basis.field())
-    columns = occupied(Orbitals(stored, levels, None, None, None), k)
-    twist = tf.constant([config.twist_shift], tf.float64)
-
-    @compiled
-    def walker(s: tf.Tensor, x: tf.Tensor, k: tf.Tensor, c: tf.Tensor, e: tf.Tensor) -> dict:
-        state = Determinant(s, twist, c)
-        uniform = -3 * config.n * math.log(psi.basis.L)
-        kinetic = local_kinetic(psi, flats["wavefunction"], state, x, None, False).energy[:, 0]
-        coulomb = exact.pipeline.ewald(s, x)._asdict()
-        return {
-            "log_det_flow": exact.flow.density(flats["flow"], s, False).log_p - uniform,
-            "log_p_occupations": exact.occupations.log_prob(flats["occupations"], e, k, False)[0],
-            "log_abs_psi": psi.amplitude(flats["wavefunction"], state, x).log_abs,
-            **{f"{name}_ry": RYDBERGS * v for name, v in {"kinetic": kinetic, **coulomb}.items()},
-        }
-
-    parts = (nuclei, electrons, k, columns, levels)
-    rows = [walker(*(tf.constant(part[i : i + 1]) for part in parts)) for i in range(len(nuclei))]
-    return {name: [float(row[name][0]) for row in rows] for name in rows[0]}
+    s, x, levels = (tf.constant(part) for part in (nuclei, electrons, levels))
+    k, twist = tf.constant(occupations), tf.constant([config.twist_shift] * len(s), tf.float64)
+    state = determinants(s, twist, tf.constant(coefficients, psi.basis.field()), k)
+    _, terms = tf.function(exact.pipeline.local_energy, autograph=False)(flats, state, x, False)
+    uniform = -3 * config.n * math.log(exact.system.L)
+    values = {
+        "log_det_flow": exact.flow.log_prob(flats["flow"], s) - uniform,
+        "log_p_occupations": exact.occupations.log_prob(flats["occupations"], levels, k),
+        "log_abs_psi": psi.amplitude(flats["wavefunction"], state, x).log_abs,
+        **{f"{x}_ry": RYDBERGS * getattr(terms, x) for x in ("kinetic", "vpp", "vep", "vee")},
+    }
+    return {name: column.numpy().tolist() for name, column in values.items()}

@@ -1,63 +1,128 @@
-"""The walkers and step widths that Markov chains keep between rounds."""
+"""How rounds of samples follow each other: independently, or along Markov chains."""
 
 import warnings
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tfhydro.config.config import Config
 from tfhydro.errors import TfhydroWarning
-from tfhydro.sampling.markov import TARGET_ACCEPTANCE
-from tfhydro.units import box_length
+from tfhydro.physics.system import System
+from tfhydro.sampling.protocol import Sampler
 from tfhydro.variational.records import Record
 
+_ROUND = 256  # independent samples at a time
 _STUCK, _DRIFTING = 0.02, 5.0  # an acceptance rate; standard errors
+_FEWEST_WALKERS, _SHORTEST_PATH = 8, 0.5  # to judge a drift by; in rs·bohr
 
 
 class Chains(NamedTuple):
-    """Of the whole batch, in bohr. Direct sampling keeps no particles: [·, 0, 3]."""
+    """The walkers of the whole batch, in bohr. Direct sampling keeps no particles: [·, 0, 3]."""
 
     nuclei: np.ndarray
     electrons: np.ndarray
     widths: np.ndarray
-    """For nuclei and for electrons."""
+    """The step for nuclei and for electrons."""
 
-    @classmethod
-    def fresh(cls, config: Config, walkers: int, draws: int, seed: int) -> "Chains":
-        """Uniformly scattered walkers."""
-        rng, n = np.random.default_rng([seed, 3]), 0 if config.mc_alg == "direct" else config.n
-        L = box_length(config.n, config.rs)
-        nuclei, electrons = (L * rng.random((size, n, 3)) for size in (walkers, walkers * draws))
-        return cls(nuclei, electrons, config.rs * np.array([config.mc_width_p, config.mc_width_e]))
 
-    def after(self, record: Record, config: Config, adapt: bool) -> "Chains":
+@dataclass(frozen=True)
+class Sampling:
+    """Samplers of `nuclei` and `electrons` that need no memory of earlier rounds."""
+
+    nuclei: Sampler
+    electrons: Sampler
+
+    def fresh(self, walkers: int, draws: int, seed: int) -> Chains:
+        """The state before the first round."""
+        return Chains(np.zeros((walkers, 0, 3)), np.zeros((walkers * draws, 0, 3)), np.zeros(2))
+
+    def after(self, chains: Chains, record: Record, adapt: bool) -> Chains:
         """Where a round left the walkers, and with `adapt` the widths that its acceptance asks."""
-        if config.mc_alg == "direct":
-            return self
-        widths, L = self.widths, box_length(config.n, config.rs)
+        return chains
+
+    def thermal_rounds(self, fresh: bool) -> int:
+        """Rounds to discard before `fresh` or earlier walkers are used."""
+        return 0
+
+    def round_size(self, walkers: int) -> int:
+        """Nuclear samples in one round of an evaluation, for a batch of `walkers`."""
+        return min(walkers, _ROUND)
+
+    def numbering(self, index: int, walkers: int) -> tuple[int, int]:
+        """A round's counter for its noise, and the number of its first walker.
+
+        Walkers of different numbers are independent. Here they are numbered straight through, so
+        that samples do not depend on the round's size.
+        """
+        return 0, index * walkers
+
+    def check(self, record: Record) -> None:
+        """Warn of what a round shows to be wrong with the sampling."""
+
+    def check_length(self, before: Chains, after: Chains) -> None:
+        """Warn if a round of an evaluation is too short or too narrow to be judged."""
+
+
+@dataclass(frozen=True)
+class MarkovSampling(Sampling):
+    """Chains whose `widths` in bohr adapt towards the acceptance rate `target`."""
+
+    system: System
+    widths: tuple[float, float]
+    target: float
+    first_rounds: int
+    later_rounds: int
+
+    def fresh(self, walkers: int, draws: int, seed: int) -> Chains:
+        rng, system = np.random.default_rng([seed, 3]), self.system
+        nuclei = system.L * rng.random((walkers, system.nuclei, 3))
+        electrons = system.L * rng.random((walkers * draws, system.n, 3))
+        return Chains(nuclei, electrons, np.array(self.widths))
+
+    def after(self, chains: Chains, record: Record, adapt: bool) -> Chains:
+        widths = chains.widths
         if adapt:
-            miss = record.acceptance.mean(axis=0) - TARGET_ACCEPTANCE[config.mc_alg]
-            widths = np.minimum(widths * np.exp(1.5 * np.nan_to_num(miss)), L / 2)
-        draws = len(record.nuclei) // len(self.nuclei)
-        electrons = record.electrons if record.electrons.size else self.electrons
+            rates = [record.nuclear_moves.acceptance, record.electron_moves.acceptance]
+            miss = np.nan_to_num(np.mean(rates, axis=1) - self.target)
+            widths = np.minimum(widths * np.exp(1.5 * miss), self.system.L / 2)
+        draws = len(record.nuclei) // len(chains.nuclei)
+        electrons = record.electrons if record.electrons.size else chains.electrons
         return Chains(record.nuclei[::draws], electrons, widths)
 
+    def thermal_rounds(self, fresh: bool) -> int:
+        return self.first_rounds if fresh else self.later_rounds
 
-def thermal_rounds(config: Config, fresh: bool) -> int:
-    """Rounds to discard before walkers are used."""
-    if config.mc_alg == "direct":
-        return 0
-    return config.mc_therm if config.mc_init_therm is None or not fresh else config.mc_init_therm
+    def round_size(self, walkers: int) -> int:
+        return walkers
+
+    def numbering(self, index: int, walkers: int) -> tuple[int, int]:
+        return index, 0
+
+    def check(self, record: Record) -> None:
+        """Of a chain that hardly moves, or whose density still changes at the end of a round."""
+        for name, letter, moves in (
+            ("nuclei", "p", record.nuclear_moves),
+            ("electrons", "e", record.electron_moves),
+        ):
+            drift = np.unique(moves.drift)  # A walker's nuclei repeat over its draws.
+            error = drift.std() / len(drift) ** 0.5
+            if moves.acceptance.mean() < _STUCK:
+                _warn(f"the chains of the {name} are stuck; lower mc_width_{letter}")
+            elif len(drift) >= _FEWEST_WALKERS and abs(drift.mean()) > _DRIFTING * error:
+                _warn(f"the chains of the {name} are drifting; raise mc_steps_{letter} or mc_therm")
+
+    def check_length(self, before: Chains, after: Chains) -> None:
+        """Each round draws new occupations, so the electrons must get far within one."""
+        L, d = self.system.L, after.electrons - before.electrons
+        path = np.sqrt(np.mean(np.sum((d - L * np.round(d / L)) ** 2, axis=-1)))
+        if path < _SHORTEST_PATH * self.system.rs:
+            _warn(
+                f"the chains are too short to judge: an electron moves {path:.2g} bohr in a round; "
+                "raise mc_steps_e or mc_therm"
+            )
+        if len(after.nuclei) < _FEWEST_WALKERS:
+            _warn(f"{len(after.nuclei)} chains are too few to judge; raise batchsize or samples")
 
 
-def check_chains(record: Record) -> None:
-    """Warn of a chain that hardly moves, or whose density still changes at the end of a round."""
-    for i, (name, letter) in enumerate((("nuclei", "p"), ("electrons", "e"))):
-        drift = np.unique(record.drift[:, i])  # A walker's nuclei repeat over its draws.
-        if record.acceptance[:, i].mean() < _STUCK:
-            message = f"the chains of the {name} are stuck; lower mc_width_{letter}"
-        elif len(drift) > 7 and abs(drift.mean()) > _DRIFTING * drift.std() / len(drift) ** 0.5:
-            message = f"the chains of the {name} are drifting; raise mc_steps_{letter} or mc_therm"
-        else:
-            continue
-        warnings.warn(message, TfhydroWarning, stacklevel=2)
+def _warn(message: str) -> None:
+    warnings.warn(message, TfhydroWarning, stacklevel=3)

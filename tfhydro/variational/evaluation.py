@@ -1,106 +1,189 @@
 """Fresh samples from frozen weights, and averages with honest error bars."""
 
+import dataclasses
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.samples import Samples
-from tfhydro.analysis.thermodynamics import summarise
-from tfhydro.config.config import MAX_SAMPLES
+from tfhydro.analysis.statistics import estimate, independent, less_controls
+from tfhydro.analysis.thermodynamics import Terms, summarise
 from tfhydro.errors import InputError, RunError
-from tfhydro.variational.chains import Chains, check_chains, thermal_rounds
-from tfhydro.variational.records import Record, warn_of
+from tfhydro.optim import Peers
+from tfhydro.physics.hamiltonian import Hamiltonian
+from tfhydro.variational.chains import Chains
+from tfhydro.variational.pipeline import Pipeline
+from tfhydro.variational.records import Record, to_numpy, warn_of
+from tfhydro.variational.rounds import MEASURING, THERMALISING, as_counters, own_share
 
-if TYPE_CHECKING:
-    from tfhydro.runs.model import Model
-
-TRAINING, PRETRAINING, THERMALISING, MEASURING = range(4)
-"""What noise is for. Equal seeds give unrelated samples for different purposes."""
-
-_ROUND = 256  # direct samples at a time
-
-
-def as_counters(numbers: Sequence[int]) -> np.ndarray:
-    """The seed, purpose, step and attempt that a batch's noise depends on, as int64."""
-    return np.array([number % 2**63 for number in numbers], np.int64)
+Observable = Callable[[Samples], Any]
+"""From B samples to an array [B, ...]."""
+Progress = Callable[[int, int], None] | None
+"""Hears how many samples are done, and of how many."""
+Guard = Callable[[Callable[[], Any], Callable[[], None]], Any]
+"""Runs a call. After changing the pipeline's chunks it calls the second function, and retries."""
 
 
-def independent(values: np.ndarray, size: int) -> np.ndarray:
-    """Means over each `size` consecutive rows, which share nuclei or a twist."""
-    return values.reshape(-1, size, values.shape[1]).mean(axis=1)
+class Evaluation:
+    """Draws rounds of at most `walkers` nuclear samples from a pipeline's present weights.
 
-
-def thermalised(model: "Model", chains: Chains, seed: int, rounds: int) -> Chains:
-    """Walkers and widths after some discarded rounds."""
-    for i in range(rounds):
-        record = model.measure(as_counters([seed, THERMALISING, i, 0]), chains)
-        chains = chains.after(record, model.config, adapt=True)
-    return chains
-
-
-def collect(model: "Model", count: int, seed: int, draws: int) -> tuple[Record, np.ndarray]:
-    """`count` samples, and for each the label of the independent unit that it belongs to.
-
-    That unit is a nuclear sample with its `draws`, or the whole history of a Markov walker.
+    Attributes:
+        scored: the blocks whose kernels training has compiled with scores. To use those is quicker
+            than to compile others.
     """
-    if not 1 <= count <= MAX_SAMPLES or seed < 0:
-        raise InputError(f"samples must be between 1 and {MAX_SAMPLES}, and the seed not negative")
-    config, replicas = model.config, model.layout.replicas
-    direct, needed = config.mc_alg == "direct", math.ceil(count / draws)
-    walkers = min(needed, config.walkers, _ROUND if direct else config.walkers)
-    walkers += -walkers % replicas
-    chains = Chains.fresh(config, walkers, draws, seed)
-    chains = thermalised(model, chains, seed, thermal_rounds(config, fresh=True))
-    records = []
-    for i in range(math.ceil(needed / walkers)):
-        # Direct samples are numbered straight through, so they do not depend on the round's size.
-        counters = as_counters([seed, MEASURING, 0 if direct else i, 0])
-        records.append(model.measure(counters, chains, first=i * walkers if direct else 0))
-        chains = chains.after(records[-1], config, adapt=False)
-    record = Record(*(np.concatenate(field)[:count] for field in zip(*records, strict=True)))
-    check_chains(record)
-    warn_of(record.diagnostics())
-    labels = np.arange(count) // draws
-    return record, labels if direct else labels % walkers
+
+    def __init__(self, pipeline: Pipeline, walkers: int, guard: Guard) -> None:
+        self.pipeline, self.walkers, self._guard = pipeline, walkers, guard
+        self.scored: tuple[str, ...] = ()
+        self._retrace()
+
+    def _retrace(self) -> None:
+        pipeline = self.pipeline
+
+        def measure(counters: tf.Tensor, chains: Chains, first: tf.Tensor) -> tuple:
+            def replica(peers: Peers) -> tuple:
+                batch = own_share(
+                    lambda keys, own: pipeline(flats, keys, own, self.scored, controlled=True),
+                    counters,
+                    chains,
+                    peers,
+                    first=first,
+                )
+                return batch.record, batch.witnesses
+
+            flats = pipeline.flats()
+            records, witnesses = zip(*pipeline.layout.run_all(replica), strict=True)
+            return records[0], witnesses
+
+        self._measure = tf.function(measure, autograph=False)
+
+    def measure(self, counters: np.ndarray, chains: Chains, first: int = 0) -> Record:
+        """One round of samples, numbered from `first`."""
+        arguments = counters, chains, np.array(first, np.int32)
+        record, witnesses = self._guard(lambda: self._measure(*arguments), self._retrace)
+        self.pipeline.layout.observe(witnesses)
+        return to_numpy(record)
+
+    def thermalised(self, chains: Chains, seed: int, rounds: int) -> Chains:
+        """Walkers and widths after some discarded rounds."""
+        for i in range(rounds):
+            record = self.measure(as_counters([seed, THERMALISING, i, 0]), chains)
+            chains = self.pipeline.sampling.after(chains, record, adapt=True)
+        return chains
+
+    def rounds(
+        self, count: int, seed: int, draws: int, progress: Progress = None
+    ) -> Iterator[tuple[Record, np.ndarray]]:
+        """`count` samples round by round, each with the label of its independent group.
+
+        That group is a nuclear sample with its `draws`, or the whole history of a Markov walker.
+        """
+        sampling, needed = self.pipeline.sampling, math.ceil(count / draws)
+        walkers = min(needed, sampling.round_size(self.walkers))
+        walkers += -walkers % self.pipeline.layout.replicas
+        chains = sampling.fresh(walkers, draws, seed)
+        chains = self.thermalised(chains, seed, sampling.thermal_rounds(fresh=True))
+        for i, done in enumerate(range(0, count, walkers * draws)):
+            counter, first = sampling.numbering(i, walkers)
+            record = self.measure(as_counters([seed, MEASURING, counter, 0]), chains, first)
+            before, chains = chains, sampling.after(chains, record, adapt=False)
+            if not i:
+                sampling.check_length(before, chains)
+            size = min(walkers * draws, count - done)
+            yield record.rows(slice(size)), first + np.arange(size) // draws
+            if progress:
+                progress(done + size, count)
+
+    def joined(self, rounds: list[tuple[Record, np.ndarray]]) -> tuple[Record, np.ndarray]:
+        """The rounds as one, with warnings of their troubles."""
+        record, groups = tf.nest.map_structure(lambda *x: np.concatenate(x), *rounds)
+        self.pipeline.sampling.check(record)
+        warn_of(record.diagnostics())
+        return record, groups
+
+    def sample(self, count: int, seed: int, draws: int, progress: Progress) -> Samples:
+        """Snapshots, each with nuclei of its own, and with `draws` above one their energies."""
+        record, groups = self.joined(list(self.rounds(count * draws, seed, draws, progress)))
+        samples = self._samples(record.rows(slice(None, None, draws)), groups[::draws])
+        if draws == 1:
+            return samples
+        terms, kT = record.terms, self.pipeline.hamiltonian.system.kT
+        local = {"free_energy": terms.energy + kT * terms.log_p_occupations, "energy": terms.energy}
+        energies = {name: estimate(x.reshape(count, draws).T) for name, x in local.items()}
+        return samples._replace(energies=energies)
+
+    def evaluate(
+        self,
+        count: int,
+        seed: int,
+        draws: int,
+        observables: Mapping[str, Observable],
+        controlled: bool,
+        progress: Progress,
+    ) -> Result:
+        """Averages over `count` samples, of which `draws` share their nuclei."""
+        rounds, observed = [], []
+        for record, groups in self.rounds(count, seed, draws, progress):
+            rounds.append((record, groups))
+            samples = self._samples(record, groups)
+            observed.append({k: _observe(k, f, samples) for k, f in observables.items()})
+        record, groups = self.joined(rounds)
+        finite = record.troubles.not_finite == 0
+        terms, groups = np.stack(record.terms, axis=1)[finite], groups[finite]
+        if len(np.unique(groups)) < 2:
+            raise RunError("the local energies are not finite; the weights cannot be used")
+        if controlled:
+            terms = less_controls(terms, record.controls[finite], groups)
+        estimates = {
+            name: estimate(np.concatenate([values[name] for values in observed])[finite], groups)
+            for name in observables
+        }
+        result = summary(self.pipeline.hamiltonian, Terms(*independent(terms, groups).T), record)
+        return dataclasses.replace(result, observables=estimates)
+
+    def _samples(self, record: Record, groups: np.ndarray) -> Samples:
+        """Copies, which a user's function may change."""
+        system = self.pipeline.hamiltonian.system
+        return Samples(
+            np.array(record.nuclei),
+            record.occupations.astype(int),
+            np.array(record.electrons),
+            system.L,
+            np.array(groups),
+            twist=np.array(record.twist),
+            T=system.T,
+            isotope=system.isotope,
+        )
 
 
-def sample(model: "Model", count: int, seed: int) -> Samples:
-    """Snapshots, each with nuclei of its own."""
-    record, labels = collect(model, count, seed, draws=1)
-    occupations = record.occupations.astype(int)
-    return Samples(record.nuclei, occupations, record.electrons, model.pipeline.L, labels)
+def _observe(name: str, observable: Observable, samples: Samples) -> np.ndarray:
+    values, count = np.asarray(observable(samples)), len(samples.chain)
+    if values.shape[:1] != (count,) or values.dtype.kind not in "biufc":
+        raise InputError(
+            f"the observable {name!r} must return numbers for each sample, [{count}, ...], "
+            f"not {values.dtype} of shape {values.shape}"
+        )
+    return values
 
 
-def evaluate(model: "Model", count: int, seed: int) -> Result:
-    """Thermodynamic averages over `count` samples."""
-    if count < 2:
-        raise InputError(f"an error bar needs at least 2 samples, not {count}")
-    record, labels = collect(model, count, seed, min(model.config.draws, count // 2))
-    finite = np.isfinite(record.values).all(axis=1)
-    values, labels = record.values[finite], np.unique(labels[finite], return_inverse=True)[1]
-    if not labels.any():
-        raise RunError("the local energies are not finite; the weights cannot be used")
-    # Units may differ in size. Scaling each one's deviation keeps the mean and gives its error.
-    mean, sums = values.mean(axis=0), np.zeros((labels.max() + 1, values.shape[1]))
-    np.add.at(sums, labels, values - mean)
-    return summary(model, mean + sums * (len(sums) / len(values)), record)
-
-
-def summary(model: "Model", units: np.ndarray, record: Record) -> Result:
-    """The result of independent `units` [·, 6], with the counts of the record they came from."""
-    config = model.config
-    return summarise(
-        units,
-        n=config.n,
-        rs=config.rs,
-        T=config.T,
-        isotope=config.isotope,
-        twist="average" if config.twist_average else config.twist_shift,
-        fixed_nuclei=config.positions is not None,
-        samples=len(record.values),
-        failed_samples=int(record.failed().sum()),
+def summary(hamiltonian: Hamiltonian, terms: Terms, record: Record) -> Result:
+    """The result of independent `terms`, with the counts of the record that they came from."""
+    system = hamiltonian.system
+    result = summarise(
+        terms,
+        n=system.n,
+        rs=system.rs,
+        T=system.T,
+        isotope=system.isotope,
+        twist=system.twist,
+        fixed_nuclei=not system.moving,
+        samples=len(record.twist),
+        failed_samples=int(np.count_nonzero(record.failures())),
         diagnostics=record.diagnostics(),
     )
+    added = None if hamiltonian.potential is None else estimate(terms.added / system.n)
+    return dataclasses.replace(result, system=hamiltonian.name, V_added=added)

@@ -2,26 +2,30 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfhydro.devices.batching import map_chunks
-from tfhydro.models.flow import Density
-from tfhydro.models.local_energy import local_kinetic
-from tfhydro.models.slater import Determinant
+from tfhydro.analysis.thermodynamics import Terms
+from tfhydro.devices.batching import Chunks, map_chunks
+from tfhydro.devices.layout import Layout
+from tfhydro.models.flow import Density, FixedNuclei, Flow
+from tfhydro.models.local_energy import Kinetic
+from tfhydro.models.network import Network
+from tfhydro.models.occupations import Occupancy, Occupations
+from tfhydro.models.slater import Determinant, determinants
+from tfhydro.models.wavefunction import Wavefunction
 from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import fold, uniform
-from tfhydro.orbitals.levels import Orbitals
+from tfhydro.orbitals.levels import MeanField, Orbitals
 from tfhydro.physics.cell import wrap
-from tfhydro.physics.ewald import Ewald
-from tfhydro.runs import parts
+from tfhydro.physics.hamiltonian import Hamiltonian
+from tfhydro.physics.twists import Twists
 from tfhydro.sampling.protocol import Draw
-from tfhydro.variational.chains import Chains
-from tfhydro.variational.records import Record
-
-if TYPE_CHECKING:
-    from tfhydro.runs.model import Model
+from tfhydro.variational.chains import Chains, Sampling
+from tfhydro.variational.controls import controls
+from tfhydro.variational.records import Moves, Record, Troubles
 
 STAGES = {
     "nuclei": "flow",
@@ -31,10 +35,14 @@ STAGES = {
     "occupation_density": "occupations",
     "electrons": "wavefunction",
     "local_energy": "wavefunction",
+    "controls": "wavefunction",
 }
 """Each stage's block. Nothing waits for the two densities, so they overlap with other blocks."""
 
 _NUCLEI, _TWIST, _OCCUPATIONS, _ELECTRONS, _PROBE = range(5)  # streams of noise
+
+Flats = Mapping[str, tf.Tensor]
+"""Each network's flat weights, by the name of its block."""
 
 
 class Keys(NamedTuple):
@@ -50,8 +58,6 @@ class Batch(NamedTuple):
     record: Record
     scores: dict[str, tf.Tensor]
     """By block: [W, P] for the flow, [B, P] for occupations, [B, C, P] for the wavefunction."""
-    imaginary: tf.Tensor
-    """Im E_loc, [B, C - 1]."""
     witnesses: dict[str, tf.Tensor]
     """A tensor that each block computed."""
 
@@ -68,19 +74,49 @@ def make_keys(counters: tf.Tensor, indices: tf.Tensor, group: int) -> Keys:
     return Keys(fold(key, indices), fold(fold(key, indices // group), _TWIST))
 
 
-@compiled
 def _stream(keys: tf.Tensor, stream: int, draws: int = 1) -> tf.Tensor:
     return tf.reshape(fold(fold(keys, stream)[:, None], tf.range(draws)), [-1])
 
 
-class Pipeline:
-    """Places and batches the kernels. `chunks` gives the samples that each block takes at once."""
+@compiled
+def _noise(keys: tf.Tensor, draws: int, n: int) -> tuple[tf.Tensor, ...]:
+    """Keys for the nuclei, the occupations and the electrons, and the Laplacian's probe."""
+    later = (_stream(keys, stream, draws) for stream in (_OCCUPATIONS, _ELECTRONS))
+    probe = tf.sign(uniform(_stream(keys, _PROBE, draws), [n, 3]) - 0.5)
+    return _stream(keys, _NUCLEI), *later, probe
 
-    def __init__(self, model: "Model") -> None:
-        self.model, self.config = model, model.config
-        self.L = model.orbitals.basis.L
-        self.ewald = Ewald(self.L, self.config.kappa, self.config.Gmax)
-        self.nuclei, self.electrons = parts.samplers(self.config, model.flow, model.wavefunction)
+
+@dataclass
+class Pipeline:
+    """The parts of a model, and how their kernels are placed and batched.
+
+    Attributes:
+        probed: whether the Laplacian is estimated along one random direction.
+        chunks: the samples that each block takes at once.
+    """
+
+    hamiltonian: Hamiltonian
+    twists: Twists
+    flow: Flow | FixedNuclei
+    orbitals: MeanField
+    occupations: Occupations
+    wavefunction: Wavefunction
+    sampling: Sampling
+    probed: bool
+    layout: Layout
+    chunks: dict[str, Chunks]
+
+    def networks(self) -> dict[str, Network]:
+        """The three networks by the names of their blocks."""
+        return {name: getattr(self, name) for name in ("flow", "occupations", "wavefunction")}
+
+    def flats(self) -> dict[str, tf.Tensor]:
+        """Each block's flat weights, on its device, as values that no tape follows."""
+        flats = {}
+        for block, network in self.networks().items():
+            with self.layout.on(block):
+                flats[block] = tf.stop_gradient(network.flat())
+        return flats
 
     def stage(self, name: str, function: Callable[..., Any], *inputs: Any) -> Any:
         """`function` over the samples of `inputs`, on its block's device."""
@@ -91,164 +127,181 @@ class Pipeline:
 
         # An out-of-memory error gives the name of the function or of the scope.
         named.__name__ = f"stage_{name}"
-        with self.model.layout.on(block), tf.name_scope(named.__name__):
-            return map_chunks(named, inputs, self.model.chunks[block])
+        with self.layout.on(block), tf.name_scope(named.__name__):
+            return map_chunks(named, inputs, self.chunks[block])
 
     def __call__(
-        self, flats: Mapping[str, tf.Tensor], keys: Keys, chains: Chains, scored: Collection[str]
+        self,
+        flats: Flats,
+        keys: Keys,
+        chains: Chains,
+        scored: Collection[str],
+        controlled: bool = False,
     ) -> Batch:
         """Samples for these keys and walkers, with the scores of the blocks in `scored`."""
-        draws, occupations = (
-            chains.electrons.shape[0] // chains.nuclei.shape[0],
-            self.model.occupations,
-        )
+        draws, system = chains.electrons.shape[0] // chains.nuclei.shape[0], self.hamiltonian.system
 
-        def repeat(x: tf.Tensor) -> tf.Tensor:
-            return x if draws == 1 else tf.repeat(x, draws, axis=0)
+        def repeat(x: Any) -> Any:
+            return tf.nest.map_structure(lambda y: _repeat(y, draws), x)
 
-        nuclei, density = self._nuclei(flats, keys, chains, "flow" in scored)
-        twist = self._twists(keys.twists)
-        orbitals = self.stage("orbitals", self.model.orbitals, nuclei.positions, twist)
+        for_nuclei, for_k, for_electrons, probe = _noise(keys.samples, draws, system.n)
+        nuclei, density = self._nuclei(flats, for_nuclei, chains, "flow" in scored)
+        twist = self.twists(keys.twists)
+        orbitals = self.stage("orbitals", self.orbitals, nuclei.positions, twist)
 
-        flat, levels = flats["occupations"], repeat(orbitals.levels)
+        levels = repeat(orbitals.levels)
         k = self.stage(
             "occupations",
-            lambda *part: occupations.sample(flat, *part),
+            lambda *part: self.occupations.sample(flats["occupations"], *part),
             levels,
-            _stream(keys.samples, _OCCUPATIONS, draws),
+            for_k,
         )
-        log_p, occupation_scores = self.stage(
-            "occupation_density",
-            lambda *part: occupations.log_prob(flat, *part, "occupations" in scored),
-            levels,
-            k,
-        )
+        occupancy = self.occupancy(flats, levels, k, "occupations" in scored)
 
-        with self.model.layout.on("orbitals"):
-            state = Determinant(repeat(nuclei.positions), repeat(twist), occupied(orbitals, k))
-        backflow, width = flats["wavefunction"], chains.widths[1]
+        with self.layout.on("orbitals"):
+            state = determinants(nuclei.positions, twist, orbitals.coefficients, k)
+        draw, width = self.sampling.electrons, chains.widths[1]
         electrons = self.stage(
             "electrons",
-            lambda state, walkers, keys: self.electrons(backflow, state, walkers, width, keys),
+            lambda state, walkers, keys: draw(flats["wavefunction"], state, walkers, width, keys),
             state,
             chains.electrons,
-            _stream(keys.samples, _ELECTRONS, draws),
+            for_electrons,
         )
-        kinetic, coulomb = self.stage(
-            "local_energy",
-            lambda *part: self.local_energy(backflow, *part, "wavefunction" in scored),
-            state,
-            electrons.positions,
-            _stream(keys.samples, _PROBE, draws),
-        )
+        x, probes = electrons.positions, [probe] if self.probed else []
+        kinetic, energies = self.local_energy(flats, state, x, "wavefunction" in scored, *probes)
 
+        terms = energies._replace(
+            log_p_nuclei=repeat(density.log_p), log_p_occupations=occupancy.log_p
+        )
+        troubles = _troubles(terms, *repeat((nuclei.unsolved, density.folded, _flags(orbitals))))
+        zero_mean = tf.zeros([x.shape[0], 0], tf.float64)
+        if controlled:
+            slopes = (state.nuclei, repeat(density.gradient), x, kinetic.drift)
+            L, moving = self.orbitals.basis.L, system.moving
+            pairs = self.stage("controls", lambda *part: controls(L, moving, *part), *slopes)
+            zero_mean = tf.concat([occupancy.surprise, pairs], axis=1)
         record = Record(
-            values=_columns(kinetic.energy[:, 0], *coulomb, repeat(density.log_p), log_p),
-            troubles=_columns(
-                repeat(density.folded),
-                kinetic.folded,
-                repeat(nuclei.unsolved) + electrons.unsolved,
-                repeat(~orbitals.converged),
-                electrons.breaches,
-                tf.reduce_mean(tf.cast(k >= self._tail(), tf.float64), axis=1),
+            terms=terms,
+            imaginary=tf.reduce_sum(kinetic.energy[:, 1:], axis=1),
+            troubles=troubles._replace(
+                folded_backflow=kinetic.folded,
+                unsolved=troubles.unsolved + electrons.unsolved,
+                breaches=electrons.breaches,
+                tail=tf.reduce_mean(tf.cast(k >= self._tail(), tf.float64), axis=1),
             ),
-            nuclei=wrap(state.nuclei, self.L),
-            electrons=wrap(electrons.positions, self.L),
-            occupations=tf.cast(k, tf.float64),
-            acceptance=_columns(repeat(nuclei.acceptance), electrons.acceptance),
-            drift=_columns(repeat(nuclei.drift), electrons.drift),
+            nuclei=state.nuclei,
+            electrons=wrap(x, system.L),
+            occupations=k,
+            twist=state.twist,
+            nuclear_moves=repeat(Moves(nuclei.acceptance, nuclei.drift)),
+            electron_moves=Moves(electrons.acceptance, electrons.drift),
+            controls=zero_mean,
         )
-        names = ("flow", "occupations", "wavefunction", "orbitals")
-        scores = (density.scores, occupation_scores, kinetic.scores)
-        witnesses = (density.log_p, log_p, coulomb.vee, orbitals.energy)
-        return Batch(
-            record,
-            {name: rows for name, rows in zip(names, scores, strict=False) if name in scored},
-            kinetic.energy[:, 1:],
-            dict(zip(names, witnesses, strict=True)),
-        )
+        scores = {
+            "flow": density.scores,
+            "occupations": occupancy.scores,
+            "wavefunction": kinetic.scores,
+        }
+        witnesses = {
+            "flow": density.log_p,
+            "orbitals": orbitals.energy,
+            "occupations": occupancy.log_p,
+            "wavefunction": terms.vee,
+        }
+        return Batch(_real(record), {block: scores[block] for block in scored}, witnesses)
 
     def mean_field(
-        self, flats: Mapping[str, tf.Tensor], keys: Keys, chains: Chains, scored: Collection[str]
+        self, flats: Flats, keys: Keys, chains: Chains, scored: Collection[str]
     ) -> Batch:
-        """Nuclei on the mean-field surface, whose free energy stands in the kinetic column."""
-        nuclei, density = self._nuclei(flats, keys, chains, "flow" in scored)
+        """Nuclei on the mean-field surface, whose free energy stands in for the kinetic term."""
+        for_nuclei = _noise(keys.samples, 1, self.hamiltonian.system.n)[0]
+        nuclei, density = self._nuclei(flats, for_nuclei, chains, "flow" in scored)
+        s, twist = nuclei.positions, self.twists(keys.twists)
         orbitals, vpp = self.stage(
             "orbitals",
-            lambda s, twist: (self.model.orbitals.surface(s, twist), self._repulsion(s)),
-            nuclei.positions,
-            self._twists(keys.twists),
+            lambda s, twist: (self.orbitals.surface(s, twist), self.hamiltonian.coulomb.energy(s)),
+            s,
+            twist,
         )
         zero = tf.zeros_like(vpp)
+        terms = Terms(orbitals.free_energy, vpp, zero, zero, zero, density.log_p, zero)
         record = Record(
-            values=_columns(orbitals.free_energy, vpp, zero, zero, density.log_p, zero),
-            troubles=_columns(
-                density.folded, zero, nuclei.unsolved, ~orbitals.converged, zero, zero
-            ),
-            nuclei=wrap(nuclei.positions, self.L),
-            electrons=nuclei.positions[:, :0],
-            occupations=zero[:, None][:, :0],
-            acceptance=_columns(nuclei.acceptance, zero + math.nan),
-            drift=_columns(nuclei.drift, zero),
+            terms=terms,
+            imaginary=zero,
+            troubles=_troubles(terms, nuclei.unsolved, density.folded, _flags(orbitals)),
+            nuclei=s,
+            electrons=s[:, :0],
+            occupations=s[:, :0, 0],
+            twist=twist,
+            nuclear_moves=Moves(nuclei.acceptance, nuclei.drift),
+            electron_moves=Moves(zero + math.nan, zero),
+            controls=s[:, :0, 0],
         )
-        return Batch(record, {"flow": density.scores}, record.occupations, {})
+        return Batch(_real(record), {"flow": density.scores}, {})
 
-    @compiled
+    def nuclear_density(self, flats: Flats, source: tf.Tensor, scores: bool) -> Density:
+        """The stage that gives ln p(s), for the flow's `source` of each sample."""
+        density = self.flow.density
+        return self.stage("nuclear_density", lambda x: density(flats["flow"], x, scores), source)
+
+    def occupancy(self, flats: Flats, levels: tf.Tensor, k: tf.Tensor, scores: bool) -> Occupancy:
+        """The stage that gives ln p(k|s)."""
+
+        def density(levels: tf.Tensor, k: tf.Tensor) -> Any:
+            return self.occupations.density(flats["occupations"], levels, k, scores)
+
+        return self.stage("occupation_density", density, levels, k)
+
     def local_energy(
-        self, flat: tf.Tensor, state: Determinant, x: tf.Tensor, keys: tf.Tensor, scores: bool
-    ) -> tuple:
-        """The kinetic energy with its scores, and the three Coulomb energies."""
-        probe = (
-            None if self.config.laplacian == "exact" else tf.sign(uniform(keys, x.shape[1:]) - 0.5)
-        )
-        kinetic = local_kinetic(self.model.wavefunction, flat, state, x, probe, scores)
-        return kinetic, self.ewald(state.nuclei, x)
+        self, flats: Flats, state: Determinant, x: tf.Tensor, scores: bool, *probe: tf.Tensor
+    ) -> tuple[Kinetic, Terms]:
+        """The stage that gives the terms of E_loc. It is exact unless a `probe` is given."""
 
-    @compiled
-    def _repulsion(self, nuclei: tf.Tensor) -> tf.Tensor:
-        return self.ewald.energy(nuclei)
+        def energies(state: Determinant, x: tf.Tensor, probe: tf.Tensor | None = None) -> tuple:
+            kinetic = self.wavefunction.kinetic(flats["wavefunction"], state, x, probe, scores)
+            return kinetic, self.hamiltonian.coulomb(state.nuclei, x)
 
-    @compiled
-    def _twists(self, keys: tf.Tensor) -> tf.Tensor:
-        if self.config.twist_average:
-            return uniform(keys, [3]) - 0.5
-        twist = tf.constant(self.config.twist_shift, tf.float64)
-        return tf.broadcast_to(twist - tf.round(twist), [keys.shape[0], 3])
+        kinetic, coulomb = self.stage("local_energy", energies, state, x, *probe)
+        with self.layout.on("wavefunction"):
+            added = self.hamiltonian.added(state.nuclei, wrap(x, self.hamiltonian.system.L))
+        zero = tf.zeros_like(added)
+        return kinetic, Terms(kinetic.energy[:, 0], *coulomb, added, zero, zero)
 
     def _nuclei(
-        self, flats: Mapping[str, tf.Tensor], keys: Keys, chains: Chains, scores: bool
+        self, flats: Flats, keys: tf.Tensor, chains: Chains, scores: bool
     ) -> tuple[Draw, Density]:
-        if self.config.nuclei is not None:
-            with self.model.layout.on("flow"):
-                zero = tf.zeros(keys.samples.shape, tf.float64)
-                s = zero[:, None, None] + self.config.nuclei
-                return Draw(s, s, zero, zero, zero + 1, zero), Density(zero, s, zero, zero > 0)
-        flat, width = flats["flow"], chains.widths[0]
+        """Positions are wrapped into the cell, so that saved samples give the same orbitals."""
+        draw, width = self.sampling.nuclei, chains.widths[0]
         nuclei = self.stage(
             "nuclei",
-            lambda walkers, keys: self.nuclei(flat, (), walkers, width, keys),
+            lambda walkers, keys: draw(flats["flow"], (), walkers, width, keys),
             chains.nuclei,
-            _stream(keys.samples, _NUCLEI),
+            keys,
         )
-        density = self.stage(
-            "nuclear_density", lambda x: self.model.flow.density(flat, x, scores), nuclei.source
-        )
-        return nuclei, density
+        positions = wrap(nuclei.positions, self.hamiltonian.system.L)
+        density = self.nuclear_density(flats, nuclei.source, scores)
+        return nuclei._replace(positions=positions), density
 
     def _tail(self) -> int:
         """Where the top tenth of the levels begins, of those that the plane waves reach."""
-        count, waves = self.model.orbitals.count, len(self.model.orbitals.basis.waves)
-        return max(math.floor(0.9 * min(count, waves or count)), self.config.n // 2)
+        count, basis = self.orbitals.count, self.orbitals.basis
+        return max(math.floor(0.9 * min(count, len(basis.waves) or count)), basis.n // 2)
 
 
-def occupied(orbitals: Orbitals, k: tf.Tensor) -> tf.Tensor:
-    """`Determinant.coefficients` for occupations [W × draws, n] of W sets of orbitals."""
-    walkers, size = orbitals.coefficients.shape[:2]
-    chosen = tf.reshape(k, [walkers, -1])
-    columns = tf.gather(orbitals.coefficients, chosen, axis=2, batch_dims=1)
-    columns = tf.transpose(tf.reshape(columns, [walkers, size, -1, k.shape[1] // 2]), [0, 2, 1, 3])
-    return tf.reshape(columns, [k.shape[0], 2, size, -1])
+def _repeat(x: tf.Tensor, draws: int) -> tf.Tensor:
+    return x if draws == 1 else tf.gather(x, tf.range(x.shape[0] * draws) // draws)
 
 
-def _columns(*columns: tf.Tensor) -> tf.Tensor:
-    return tf.stack([tf.cast(column, tf.float64) for column in columns], axis=1)
+def _flags(orbitals: Orbitals) -> tuple[tf.Tensor, tf.Tensor]:
+    return ~orbitals.orthonormal, ~orbitals.converged
+
+
+def _troubles(terms: Terms, unsolved: tf.Tensor, folded: tf.Tensor, flags: tuple) -> Troubles:
+    """Those that need no electrons."""
+    zero, not_finite = tf.zeros_like(unsolved), ~tf.math.is_finite(tf.add_n(terms))
+    return Troubles(folded, zero, unsolved, *flags, zero, zero, not_finite)
+
+
+def _real(record: Record) -> Record:
+    return tf.nest.map_structure(lambda x: tf.cast(x, tf.float64), record)

@@ -6,14 +6,14 @@ from scipy.linalg import block_diag
 
 from tfhydro.models.network import Network
 from tfhydro.models.pairs import Features
-from tfhydro.models.wavefunction import CUSP_CONDITIONS
+from tfhydro.numerics.forms import Part
 from tfhydro.numerics.kernels import compiled
 
 _GATED_GAIN = 20.0
 _HEAD_GAIN, _FEATURE_GAIN = {"flow": 4.0, "wavefunction": 10.0}, 3.0
 
 
-class Preconditioner:
+class Preconditioner(Part):
     """A symmetric map, applied to the scores before the solve and to the change after it.
 
     It scales each weight by a gain, so that a larger gain is damped less. The radial head's few
@@ -36,11 +36,9 @@ class Preconditioner:
             gains.append(gain.ravel())
         self._gains = np.concatenate(gains)
         self._keep_cusps = None
-        if block == "wavefunction" and "radial" in network.names:
-            rows = sum(
-                weight.shape[0] for weight in network.weights[network.names.index("radial") :]
-            )
-            conditions = np.resize(CUSP_CONDITIONS, (rows, CUSP_CONDITIONS.shape[1]))
+        if len(network.cusps):
+            heads = network.shapes[network.names.index("radial") :]
+            conditions = np.resize(network.cusps, (sum(x[0] for x in heads), heads[0][1]))
             normals = block_diag(*(row / np.linalg.norm(row) for row in conditions))
             self._keep_cusps = np.eye(normals.shape[1]) - normals.T @ normals
 

@@ -5,49 +5,87 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
+from tfhydro.analysis.thermodynamics import Terms
 from tfhydro.errors import TfhydroWarning
 
-TROUBLES = ("folded_flow", "folded_backflow", "unsolved", "unconverged_scf", "breaches", "tail")
-"""The columns of `Record.troubles`. `tail` is the share of electrons in the topmost levels."""
+FAILURES = {
+    "not_finite": "a local energy was not finite",
+    "folded_flow": "the flow folded",
+    "folded_backflow": "the backflow folded",
+    "unsolved": "a map could not be inverted",
+    "not_orthonormal": "the orbitals were not orthonormal",
+}
+"""The troubles that void the bound, and their causes."""
 
 _BREACH_LIMIT, _TAIL_LIMIT = 2e-3, 5e-3
+
+
+class Troubles(NamedTuple):
+    """Counts, [B] each. `tail` is the share of electrons in the topmost levels."""
+
+    folded_flow: Any
+    folded_backflow: Any
+    unsolved: Any
+    not_orthonormal: Any
+    unconverged_scf: Any
+    breaches: Any
+    tail: Any
+    not_finite: Any
+
+
+class Moves(NamedTuple):
+    """How a sampler fared, [B] each, as in `sampling.protocol.Draw`."""
+
+    acceptance: Any
+    drift: Any
 
 
 class Record(NamedTuple):
     """One row per electron sample, in float64: tensors inside a step, and arrays outside."""
 
-    values: Any
-    """[B, 6]: `analysis.thermodynamics.COLUMNS`."""
-    troubles: Any
+    terms: Terms
+    imaginary: Any
+    """Im E_loc, [B]."""
+    troubles: Troubles
     nuclei: Any
     electrons: Any
     occupations: Any
-    acceptance: Any
-    """[B, 2], for nuclei and electrons, as is `drift`."""
-    drift: Any
+    twist: Any
+    nuclear_moves: Moves
+    electron_moves: Moves
+    controls: Any
+    """[B, C or 0]: quantities whose mean is zero."""
 
-    def failed(self) -> np.ndarray:
-        """Which samples void the bound: a folded or unsolved map, or a value that is not finite."""
-        return self.troubles[:, :3].any(axis=1) | ~np.isfinite(self.values).all(axis=1)
+    def failures(self) -> Any:
+        """How many of the troubles that void the bound each sample has, [B]."""
+        return sum(getattr(self.troubles, name) for name in FAILURES)
 
     def diagnostics(self) -> dict[str, float]:
         """Counts of each trouble, the mean `tail`, and the share of electrons in a breach."""
-        totals = dict(zip(TROUBLES, map(float, self.troubles.sum(axis=0)), strict=True))
-        count, n = self.nuclei.shape[:2]
-        totals["not_finite"] = float((~np.isfinite(self.values).all(axis=1)).sum())
+        totals = {name: float(counts.sum()) for name, counts in self.troubles._asdict().items()}
         return totals | {
-            "tail": totals["tail"] / count,
-            "breach_rate": totals["breaches"] / count / n,
+            "tail": totals["tail"] / len(self.twist),
+            "breach_rate": totals["breaches"] / max(self.occupations.size, 1),
         }
+
+    def rows(self, index: Any) -> "Record":
+        """Some of the samples."""
+        return tf.nest.map_structure(lambda x: x[index], self)
+
+
+def to_numpy(record: Record) -> Record:
+    """The record on the host."""
+    return tf.nest.map_structure(np.asarray, record)
 
 
 def warn_of(diagnostics: Mapping[str, float]) -> None:
     """Tell the user of troubles that affect the result. The counts are in the diagnostics."""
     messages = {
-        "the flow folded on some samples, so F is not a bound": diagnostics["folded_flow"],
-        "the backflow folded on some samples, so F is not a bound": diagnostics["folded_backflow"],
-        "a map could not be inverted for some samples": diagnostics["unsolved"],
+        f"{cause} for some samples, so F is not a bound": diagnostics[name]
+        for name, cause in FAILURES.items()
+    } | {
         "samples with non-finite values were left out of the means": diagnostics["not_finite"],
         "the SCF did not converge for some samples; F is still a bound, "
         "and more scf_cycles may lower it": diagnostics["unconverged_scf"],

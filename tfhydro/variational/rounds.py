@@ -1,7 +1,8 @@
 """Dividing a whole batch among replicas and accumulation steps, and putting it together again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tfhydro.optim import Peers
@@ -9,26 +10,34 @@ from tfhydro.variational.chains import Chains
 from tfhydro.variational.pipeline import Batch, Keys, make_keys
 from tfhydro.variational.records import Record
 
+TRAINING, PRETRAINING, THERMALISING, MEASURING = range(4)
+"""What noise is for. Equal seeds give unrelated samples for different purposes."""
+
+
+def as_counters(numbers: Sequence[int]) -> np.ndarray:
+    """The seed, purpose, step and attempt that a batch's noise depends on, as int64."""
+    return np.array([number % 2**63 for number in numbers], np.int64)
+
 
 def own_share(
     compute: Callable[[Keys, Chains], Batch],
     counters: tf.Tensor,
     chains: Chains,
     peers: Peers,
-    parts: int = 1,
+    turns: int = 1,
     group: int = 1,
     first: tf.Tensor | int = 0,
 ) -> Batch:
-    """This replica's samples, computed in `parts` one after another, numbered from `first`.
+    """This replica's samples, computed in `turns` one after another, numbered from `first`.
 
     The record is that of the whole batch.
     """
     walkers = chains.nuclei.shape[0]
-    size, draws = walkers // (peers.size * parts), chains.electrons.shape[0] // walkers
+    size, draws = walkers // (peers.size * turns), chains.electrons.shape[0] // walkers
     batches: list[Batch] = []
-    for part in range(parts):
-        with tf.control_dependencies([batch.record.values for batch in batches[-1:]]):
-            start = tf.identity((peers.index * parts + part) * size)
+    for turn in range(turns):
+        with tf.control_dependencies([batch.record.terms.kinetic for batch in batches[-1:]]):
+            start = tf.identity((peers.index * turns + turn) * size)
         indices = start + tf.range(size)
         own = Chains(
             tf.gather(chains.nuclei, indices),
@@ -36,7 +45,7 @@ def own_share(
             chains.widths,
         )
         batches.append(compute(make_keys(counters, first + indices, group), own))
-    batch = tf.nest.map_structure(lambda *x: tf.concat(x, 0), *batches) if parts > 1 else batches[0]
+    batch = tf.nest.map_structure(lambda *x: tf.concat(x, 0), *batches) if turns > 1 else batches[0]
     return batch._replace(record=_gathered(batch.record, peers), witnesses=batches[0].witnesses)
 
 
@@ -45,20 +54,15 @@ def local_rows(whole: tf.Tensor, peers: Peers) -> tf.Tensor:
     return tf.gather(tf.reshape(whole, [peers.size, -1, *whole.shape[1:]]), peers.index)
 
 
-def to_numpy(record: Record) -> Record:
-    """The record on the host."""
-    return Record(*(field.numpy() for field in record))
-
-
 def _gathered(record: Record, peers: Peers) -> Record:
+    """In one collective."""
     if peers.size == 1:
         return record
-    widths = [field.shape[1:].num_elements() for field in record]
-    rows = [tf.reshape(x, [x.shape[0], width]) for x, width in zip(record, widths, strict=True)]
+    fields = tf.nest.flatten(record)
+    widths = [field.shape[1:].num_elements() for field in fields]
+    rows = [tf.reshape(x, [x.shape[0], width]) for x, width in zip(fields, widths, strict=True)]
     parts = tf.split(peers.gather(tf.concat(rows, axis=1)), widths, axis=1)
-    return Record(
-        *(
-            tf.reshape(x, [x.shape[0], *like.shape[1:]])
-            for x, like in zip(parts, record, strict=True)
-        )
-    )
+    whole = [
+        tf.reshape(x, [x.shape[0], *like.shape[1:]]) for x, like in zip(parts, fields, strict=True)
+    ]
+    return tf.nest.pack_sequence_as(record, whole)

@@ -1,43 +1,54 @@
 """The training step: one tf.function from noise to updated weights."""
 
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
 import tensorflow as tf
 
-from tfhydro.optim import Peers
-from tfhydro.runs.model import Model
-from tfhydro.runs.optimizers import loss_unit, optimizer, preconditioner
-from tfhydro.units import KB
+from tfhydro.optim import Peers, Proposal
+from tfhydro.optim.optimizers import Optimizer
 from tfhydro.variational.chains import Chains
-from tfhydro.variational.pipeline import Batch
-from tfhydro.variational.records import Record
+from tfhydro.variational.pipeline import Batch, Flats, Keys, Pipeline
+from tfhydro.variational.preconditioner import Preconditioner
 from tfhydro.variational.rounds import local_rows, own_share
 
 
-class Step:
-    """Trains the networks jointly or, when `pretraining`, the flow on the mean-field surface."""
+class Rule(NamedTuple):
+    """How a batch becomes an update."""
 
-    def __init__(self, model: Model, pretraining: bool = False) -> None:
-        self.model, self.config = model, model.config
-        self._compute = model.pipeline.mean_field if pretraining else model.pipeline
-        self.draws = 1 if pretraining else self.config.draws
-        self.group = twist_group(model)
-        with model.layout.on("fisher"):
-            self.optimizers = {
-                block: optimizer(
-                    self.config, block, network, model.layout.devices_of("fisher"), pretraining
-                )
-                for block, network in model.networks().items()
-                if network.size
-                and block not in self.config.freeze
-                and (block == "flow" or not pretraining)
-            }
-        self._preconditioners = {
-            block: preconditioner(self.config, block, model.networks()[block])
-            for block in self.optimizers
-        }
+    draws: int
+    """Electron samples for each nuclear sample."""
+    group: int
+    """Nuclear samples that share one twist."""
+    turns: int
+    """Accumulation steps."""
+    clip: float
+    """The largest deviation of a local free energy, in mean absolute deviations."""
+    unit: float
+    """The optimizers' loss for one Ha."""
+
+
+class Step:
+    """Moves the blocks that have `optimizers` down the free energy of the batches of `compute`.
+
+    With δ the centred local free energy, ∂F = ⟨δ ∂ln p⟩ for the two distributions, and
+    ∂F = 2 Re⟨δ* ∂ln Ψ⟩ for the wavefunction, whose δ includes Im E_loc.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        compute: Callable[[Flats, Keys, Chains, Collection[str]], Batch],
+        optimizers: Mapping[str, Optimizer],
+        preconditioners: Mapping[str, Preconditioner],
+        rule: Rule,
+    ) -> None:
+        self.pipeline, self.rule, self.optimizers = pipeline, rule, optimizers
+        self._compute, self._preconditioners = compute, preconditioners
         self.retrace()
 
     def retrace(self) -> None:
-        """Forget the graph, so that the next call uses the model's current chunks."""
+        """Forget the graph, so that the next call uses the pipeline's current chunks."""
         self.function = tf.function(self._step, autograph=False)
 
     def _step(self, counters: tf.Tensor, chains: Chains, scale: tf.Tensor) -> tuple:
@@ -45,7 +56,7 @@ class Step:
 
         No weight changes if a sample failed or any update is not finite.
         """
-        layout, flats = self.model.layout, self.model.flats()
+        layout, flats = self.pipeline.layout, self.pipeline.flats()
 
         def replica(peers: Peers) -> tuple:
             batch = own_share(
@@ -53,8 +64,8 @@ class Step:
                 counters,
                 chains,
                 peers,
-                self.config.acc_steps,
-                self.group,
+                self.rule.turns,
+                self.rule.group,
             )
             with layout.on("fisher"), tf.name_scope("stage_update"):
                 proposals = self.propose(batch, peers, scale)
@@ -67,9 +78,8 @@ class Step:
 
         results = layout.run_all(replica)
         record, proposals, _ = results[0]
-        sound = tf.reduce_all(
-            [_sound(record), *(proposal.diagnostics["finite"] for proposal in proposals.values())]
-        )
+        finite = [proposal.diagnostics["finite"] for proposal in proposals.values()]
+        sound = tf.reduce_all([tf.reduce_all(record.failures() == 0), *finite])
         for block, proposal in proposals.items():
             with layout.on(block):
                 checked = proposal._replace(diagnostics={"finite": sound})
@@ -77,25 +87,25 @@ class Step:
         diagnostics = {block: proposal.diagnostics for block, proposal in proposals.items()}
         return record, diagnostics, [witnesses for *_, witnesses in results]
 
-    def propose(self, batch: Batch, peers: Peers, scale: tf.Tensor) -> dict:
-        """Each block's update. All three follow ΔF, the centred and clipped local free energy."""
-        kT = KB * self.config.T
-        free = tf.linalg.matvec(batch.record.values, tf.constant([1, 1, 1, 1, kT, kT], tf.float64))
-        change = self._deviations(free)
-        residuals = {
-            "flow": tf.reduce_mean(tf.reshape(change, [-1, self.draws]), axis=1),
+    def residuals(self, batch: Batch) -> dict[str, tf.Tensor]:
+        """For each block and the whole batch, r such that ∂F is the mean of r · scores, in Ha."""
+        record, kT = batch.record, self.pipeline.hamiltonian.system.kT
+        change = self._deviations(record.terms.free_energy(kT))
+        parts = [change, self._deviations(record.imaginary)]
+        return {
+            "flow": tf.reduce_mean(tf.reshape(change, [-1, self.rule.draws]), axis=1),
             "occupations": change,
-            "wavefunction": 2 * change[:, None],
+            "wavefunction": 2 * tf.stack(parts[: 1 + self.pipeline.orbitals.basis.twisted], axis=1),
         }
-        if batch.imaginary.shape[1]:
-            imaginary = self._deviations(peers.gather(batch.imaginary)[:, 0])
-            residuals["wavefunction"] = 2 * tf.stack([change, imaginary], axis=1)
-        proposals = {}
+
+    def propose(self, batch: Batch, peers: Peers, scale: tf.Tensor) -> dict[str, Proposal]:
+        """Each block's update."""
+        residuals, proposals = self.residuals(batch), {}
         for block, each in self.optimizers.items():
             precondition = self._preconditioners[block]
             proposal = each.propose(
                 precondition(batch.scores[block]),
-                local_rows(residuals[block], peers) * loss_unit(self.config),
+                local_rows(residuals[block], peers) * self.rule.unit,
                 peers=peers,
                 scale=scale,
             )
@@ -104,20 +114,8 @@ class Step:
 
     def _deviations(self, values: tf.Tensor) -> tf.Tensor:
         """Values of the whole batch, centred for each twist, and clipped."""
-        rows = tf.reshape(values, [-1, self.group * self.draws] if self.group > 1 else [1, -1])
+        draws, group = self.rule.draws, self.rule.group
+        rows = tf.reshape(values, [-1, group * draws] if group > 1 else [1, -1])
         centred = tf.reshape(rows - tf.reduce_mean(rows, axis=1, keepdims=True), [-1])
-        limit = self.config.clip_factor * tf.reduce_mean(tf.abs(centred))
+        limit = self.rule.clip * tf.reduce_mean(tf.abs(centred))
         return tf.clip_by_value(centred, -limit, limit)
-
-
-def twist_group(model: Model) -> int:
-    """How many nuclear samples of a training batch share one random twist."""
-    walkers = model.config.walkers * model.config.acc_steps
-    sizes = range(1, min(8, walkers // 2) + 1) if model.config.twist_average else [1]
-    return max(size for size in sizes if walkers % size == 0)
-
-
-def _sound(record: Record) -> tf.Tensor:
-    """The graph's side of `Record.failed`."""
-    finite = tf.reduce_all(tf.math.is_finite(record.values))
-    return finite & tf.reduce_all(record.troubles[:, :3] == 0)
