@@ -21,6 +21,11 @@ LAYOUT = SimpleNamespace(
 )
 
 
+def report(progress, total):
+    for done in (total // 2, total) if progress else ():
+        progress(done, total)
+
+
 class Model:
     def __init__(self, config, *, layout=None, potential=None, backflow=None):
         self.start = config if isinstance(config, Start) else Start(config, [])
@@ -51,14 +56,16 @@ class Model:
     def loss(self):
         return float(np.mean(self.blocks["wavefunction"]["head/w"] ** 2))
 
-    def evaluate(self, samples, *, seed=0):
+    def evaluate(self, samples, *, seed=0, progress=None):
+        report(progress, samples)
         self.seeds.append(seed)
         c = self.config
         state = {"n": c.n, "rs": c.rs, "T": c.T, "isotope": c.isotope, "twist": c.twist_shift}
         estimates = dict.fromkeys(QUANTITIES, Estimate(self.loss(), samples**-0.5))
         return Result(**state, **estimates, samples=samples, failed_samples=0, cov_EP=0.0)
 
-    def sample(self, count, *, seed=0):
+    def sample(self, count, *, seed=0, energies=0, progress=None):
+        report(progress, count)
         x = np.random.default_rng(seed).uniform(0, 4, (count, self.config.n, 3))
         return Samples(x, np.zeros(x.shape[:2], int), x, 4.0, np.arange(count))
 

@@ -96,6 +96,12 @@ def test_train_continue_evaluate_sample(cli):
     assert read_samples("new/s.npz").nuclei.shape == (5, 4, 3)
 
 
+def test_long_evaluations_show_progress_when_piped(cli):
+    for line in ("train --out a --epoch 1", "evaluate a --json", "sample a --out s.npz"):
+        out, err = cli(line, "--samples", 64)
+        assert "sampling 32/64" in err and "sampling 64/64" in err and "sampling" not in out
+
+
 def test_a_jax_command_line(cli, tmp_path):
     line = "train --folder out --n 4 --dim 3 --K 1 --lr_p 0.1 --mc_steps_p 100 --hutchinson"
     line += " --walker 4 --batch 2 --twist_shift 0.25 flow.depth=6 --remat +seed=7"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from tfhydro.cli.arguments import add_model, count, gather_used
+from tfhydro.cli.progress import Meter
 from tfhydro.config.fields import MAX_SAMPLES
 from tfhydro.config.notices import notice_unused
 from tfhydro.runs.loading import load
@@ -33,7 +34,8 @@ def frozen_model(args: argparse.Namespace) -> tuple["Model", int]:
 def run(args: argparse.Namespace) -> dict[str, Any]:
     samples = count("samples", args.samples, 2, MAX_SAMPLES)
     model, seed = frozen_model(args)
-    result = model.evaluate(samples, seed=seed)
+    with Meter(shown=model.layout.is_chief) as meter:
+        result = model.evaluate(samples, seed=seed, progress=meter)
     if not args.json:
         Console().print(result)
     return result.to_dict()

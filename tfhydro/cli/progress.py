@@ -38,6 +38,12 @@ class Meter:
             self._task = self._bar.add_task("compiling", total=None, status="")
             self._bar.start()
 
+    def __enter__(self) -> "Meter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def __call__(self, done: int, total: int) -> None:
         self.show("sampling", done, total)
 

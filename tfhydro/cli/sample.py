@@ -6,6 +6,7 @@ from typing import Any
 from tfhydro.analysis.samples import check_samples_path, write_samples
 from tfhydro.cli.arguments import add_model, count, same_file
 from tfhydro.cli.evaluate import frozen_model
+from tfhydro.cli.progress import Meter
 from tfhydro.errors import InputError
 from tfhydro.formats.files import check_output
 
@@ -31,7 +32,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if same_file(args.out, vars(args)["option:protons"] or ""):
         raise InputError(f"{args.out} is an input; give another --out")
     model, seed = frozen_model(args)
-    snapshots = model.sample(samples, seed=seed)
+    with Meter(shown=model.layout.is_chief) as meter:
+        snapshots = model.sample(samples, seed=seed, progress=meter)
     if model.layout.is_chief:
         write_samples(snapshots, args.out)
     config = model.config

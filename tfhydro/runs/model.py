@@ -16,7 +16,7 @@ from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike
 from tfhydro.models.network import Network
 from tfhydro.physics.hamiltonian import Potential
-from tfhydro.runs import parts, weights
+from tfhydro.runs import cautions, parts, weights
 from tfhydro.runs.memory import check_fit, choose_chunks, within_memory
 from tfhydro.runs.start import Start, find_start
 from tfhydro.variational.evaluation import Evaluation, Observable, Progress
@@ -114,6 +114,8 @@ class Model(tf.Module):
         observables = {} if observables is None else observables
         if not isinstance(observables, Mapping) or not all(map(callable, observables.values())):
             raise InputError("observables must be a dict from names to functions of Samples")
+        for source, stored, _ in self.start.origins if self.start else ():
+            cautions.check_transfer(stored.config, self.config, source)
         draws = min(self.config.draws, samples // 2)
         return self.evaluation.evaluate(samples, seed, draws, observables, controls, progress)
 

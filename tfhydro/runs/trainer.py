@@ -267,7 +267,12 @@ class Trainer:
         config, samples = self.model.config, self._final_samples()
         log.info(f"evaluating step {self.iteration} on {samples} fresh samples")
         seed = evaluation_seed(config.seed, self.iteration)
-        result = self.model.evaluate(samples, seed=seed)
+
+        def progress(done: int, total: int) -> None:
+            for hook in self._hooks():
+                hook.evaluated(done, total)
+
+        result = self.model.evaluate(samples, seed=seed, progress=progress)
         if folder := self.folder:
             where = {"step": self.iteration, "pretrained": self._pretrained}
             asked = {name: getattr(config, name) for name in ("epoch", "max_minutes")}
