@@ -12,13 +12,11 @@ from pathlib import Path
 from tfhydro.analysis.results import QUANTITIES, Estimate, as_twist, twist_text
 from tfhydro.analysis.table import SYSTEMS, Row, atomic_mass, rs_of_volume
 from tfhydro.errors import InputError, warn
-from tfhydro.formats.cells import decimal_marks, is_blank, is_number, parse_cell
+from tfhydro.formats.cells import Block, decimal_marks, is_blank, is_number, parse_cell, read_blocks
 from tfhydro.formats.headings import ENERGIES, missing, parse_heading, unit_factor
-from tfhydro.formats.sheets import Block, read_blocks
 from tfhydro.units import GPA
 
-Columns = Mapping[str, str]
-"""Meanings such as "E (Ry)", by heading or by position from 1."""
+Columns = Mapping[str, str]  # Meanings such as "E (Ry)", by heading or by position from 1.
 LOWEST_ENERGY = -0.62
 """Ha/atom. The molecule has −0.587; a column well below that is in another unit, or per cell."""
 _ISOTOPES = {"h": "H", "h2": "H", "hydrogen": "H", "d": "D", "d2": "D", "deuterium": "D"}
@@ -31,9 +29,6 @@ def read_table(path: Path, isotope: str | None = None, columns: Columns | None =
     if unknown := [h.text for h in named.values() if not (h.quantity or is_blank(h.text))]:
         raise InputError(f"{unknown[0]!r} is none of rs, rho, V, T, E, E_err, P, … or -. {_ADVICE}")
     blocks, prose = read_blocks(path, named)
-    headings = [heading.text for block in blocks for heading in block.headings]
-    for column in named.keys() - {*headings, *map(str, range(1, len(headings) + 1))}:
-        warn(f"{path} has no column {column!r}, which --columns names")
     titled = {_ISOTOPES[word] for word in re.findall("hydrogen|deuterium", prose.lower())}
     rows, origin, remarks = [], str(path), set[str]()
     try:
@@ -41,10 +36,10 @@ def read_table(path: Path, isotope: str | None = None, columns: Columns | None =
             reader = _Reader(block, isotope, titled, remarks)
             for line, cells in block.rows.items():
                 rows += reader.row(cells, origin := f"{path}, line {line}")
-        if not rows:
-            raise ValueError("no rows with E and P")
     except ValueError as error:
         raise InputError(f"{origin}: {error}. {_ADVICE}") from None
+    if not rows:
+        raise InputError(f"{path} has no rows with E and P under its header. {_ADVICE}")
     for remark in sorted(remarks):
         warn(f"{path}: {remark}")
     return rows
@@ -74,7 +69,7 @@ class _Reader:
         """All that the file says of a column's unit. An error has its value's, an energy E's."""
         stated = [self.column[name].unit]
         if not (self.column[name].is_named and stated[0]):
-            stated += [unit for noted, unit in self.block.units if noted == name]
+            stated += [unit for noted, unit in self.block.units if noted in (name, name[-4:])]
             stated += [self.text.get("unit", "")] if name in ENERGIES else []
         parent = name[:-4] if name.endswith("_err") else "E" if name in ENERGIES[1:] else ""
         return [unit for unit in stated if unit] or (self._units(parent) if parent else [])
@@ -106,10 +101,10 @@ class _Reader:
     def row(self, cells: list[str], origin: str) -> list[Row]:
         """The row of these cells, or none if it has no E or no P."""
         headings = self.block.headings
-        if any(cells[len(headings) :]) or any(h.text for h in headings[len(cells) :]):
+        named, extra = max(i for i, h in enumerate(headings) if h.text), len(cells) - len(headings)
+        if (extra and any(cells[named + 1 :])) or (extra < 0 and not any(cells[named:])):
             raise ValueError(f"{len(cells)} cells under {len(headings)} headings")
-        text = {name: cells[i] for name, i in self.index.items() if not is_blank(cells[i])}
-        self.text: dict[str, str] = text
+        self.text = text = {k: cells[i] for k, i in self.index.items() if not is_blank(cells[i])}
         if not {"E", "P"} <= set(text):
             warn(f"{origin} has no E or no P: left out")
             return []
@@ -118,6 +113,8 @@ class _Reader:
         if (system := text.get("system", "hydrogen")) not in SYSTEMS:
             self.remarks.add(f"the system {system!r} is none of ours: read as hydrogen")
             labels["system"], system = system, "hydrogen"
+        if not (isotope := _ISOTOPES.get(text.get("isotope", "").lower())) and "isotope" in text:
+            raise ValueError(f"the isotope {text['isotope']!r} is neither H nor D")
         values = {name: self._estimate(name) for name in QUANTITIES if name in text}
         largest = 1.05 * values["E"].error * values["P"].error  # Rounded figures may overshoot.
         covariance = self._number("cov_EP")[0] if "cov_EP" in text else 0.0
@@ -127,12 +124,12 @@ class _Reader:
         if unused and math.isnan(largest):
             self.remarks.add(f"E or P has no error; if it is in one of {unused}, use --columns")
         row = Row(
-            rs=self._rs(system),
+            rs=self._rs(system, isotope),
             T=self._estimate("T").value,
             values=values,
             cov_EP=covariance,
             n=self._size(),
-            isotope=self._isotope(),
+            isotope=isotope,
             twist=_twist(text.get("twist", "")),
             fixed_nuclei=text.get("fixed_nuclei", "").lower() in ("1", "1.0", "true", "yes"),
             system=system,
@@ -157,13 +154,15 @@ class _Reader:
             if 4 * math.pi * row.rs**3 * P / GPA < E + LOWEST_ENERGY:
                 self.remarks.add(f"{self.title['E']} is too high for its P: is it per cell?")
 
-    def _rs(self, system: str) -> float:
+    def _rs(self, system: str, isotope: str | None) -> float:
         """From rs, or else a volume with a unit, since a mass density depends on the isotope."""
         has_volume = "V" in self.column and unit_factor("V", self.column["V"].unit)
         order = [name for name in ("rs", "V" * bool(has_volume), "rho", "V") if name in self.column]
         name = max(order, key=lambda name: self.column[name].is_named)
         title, value = self.title[name], self._estimate(name).value
-        isotope = self.column[name].isotope or self._isotope()
+        isotope = self.column[name].isotope or isotope
+        if name == "V" and "n" in self.text and "atom" not in f"{title} {self._units(name)}":
+            self.remarks.add(f"{title} read as a volume per atom, not per cell")
         if name == "rho":
             if "gas" in system or (not isotope and self.titled - {self.isotope or "D"}):
                 raise ValueError(f"{title}: a density of what? Name it rho_H or rho_D, or give rs")
@@ -173,11 +172,6 @@ class _Reader:
         if not 0.01 <= (rs := value if name == "rs" else rs_of_volume(value)) <= 100:
             raise ValueError(f"{title} gives rs = {rs:g} bohr, outside 0.01 to 100")
         return rs
-
-    def _isotope(self) -> str | None:
-        if (text := self.text.get("isotope", "")) and text.lower() not in _ISOTOPES:
-            raise ValueError(f"the isotope {text!r} is neither H nor D")
-        return _ISOTOPES.get(text.lower())
 
     def _size(self) -> float | None:
         if (text := self.text.get("n", "")).lower() in ("", "inf", "∞"):

@@ -92,8 +92,9 @@ def _energy_arrays(samples: Samples) -> dict[str, np.ndarray]:
 def _as_npz(samples: Samples) -> bytes:
     known = {"twist": samples.twist, "T": samples.T, "isotope": samples.isotope}
     arrays: dict[str, Any] = {name: value for name, value in known.items() if value is not None}
+    arrays |= _energy_arrays(samples)
     archive = io.BytesIO()
-    np.savez(archive, **samples._asdict(), **arrays | _energy_arrays(samples))
+    np.savez(archive, **samples._asdict(), **arrays)
     return archive.getvalue()
 
 
@@ -131,7 +132,9 @@ def read_samples(path: PathLike) -> Samples:
 
     XYZ gives the nuclei alone. Its frames count as independent unless they share a `chain` label.
     """
-    is_npz = check_samples_path(re.sub(r"(?<=xyz)@-?\d+$", "", str(path))).suffix.lower() == ".npz"
+    is_npz = (
+        check_samples_path(re.sub(r"(?i)(?<=xyz)@-?\d+$", "", str(path))).suffix.lower() == ".npz"
+    )
     if is_npz and not Path(path).is_file():
         raise InputError(f"cannot read {path}: no such file")
     try:

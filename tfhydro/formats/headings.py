@@ -18,13 +18,13 @@ _NAMES = {
     "P": "p tot(?:al)?|ptot|p|pres|press|(?:total )?pressures?",
     "F": "f|free energy",
     "S": "s|entropy",
-    "n": "n|natoms?|n atoms|atoms",
+    "n": "n ?atoms?|n|atoms",
     "cov_EP": r"cov ?\(?(?:e,? ?p|p,? ?e)\)?|ep cov",
     "unit": "units?|e units?|energy units?",
 }
 for _name in (*ENERGIES, "S_electrons", "isotope", "twist", "system", "fixed_nuclei"):
     _NAMES.setdefault(_name, _name.lower().replace("_", " "))
-_ERROR = r"(?:std ?err(?:or)?|std? ?dev|error|err|std|sd|sem|sigma|sig|σ|uncertainty|unc|±|\+/?-)"
+_ERROR = r"(?:std ?err(?:or)?|std? ?dev|errors?|err|std|sd|sem|sigma|sig|σ|uncertainty|unc|±|\+/?-)"
 
 _ENERGY = {"ha hartree hartrees eh": 1.0, "ry ryd rydberg rydbergs": 1 / RYDBERGS, "ev": 1 / EV}
 _UNITS: dict[str, dict[str, float]] = {
@@ -37,7 +37,7 @@ _UNITS: dict[str, dict[str, float]] = {
     **dict.fromkeys(("S", "S_electrons"), {"kb": 1.0}),
     **dict.fromkeys(ENERGIES, _ENERGY | {"mha": 1e-3, "mev": 1e-3 / EV}),
 }
-_FOREIGN = "j kj mj erg kcal kev mry atm psi torr kpa dyn °c nm pm nm3 m3 cm3 cc mg mol cgs"
+_FOREIGN = "j kj mj erg kcal kev mry atm psi torr kpa dyn °c nm pm nm3 m3 cm3 cc mg mol cgs %"
 _UNIT_WORDS = set(re.findall("[^ /]+", " ".join([_FOREIGN, *map(" ".join, _UNITS.values())])))
 """What is plainly a unit, though perhaps none of ours: it may be refused, but not overlooked."""
 
@@ -58,14 +58,14 @@ def _folded(text: str) -> str:
 
 
 def _bare(unit: str) -> str:
-    unit = re.sub(r"[\s_^*.·,()\[\]{}]", "", _folded(unit)).replace("per", "/")
-    return re.sub(r"/?(atom|at|nucleus|ion|electron)(-1)?$", "", unit)
+    unit = re.sub(r"[\s_^*.·,()\[\]{}]", "", re.sub("per|of the", "/", _folded(unit)))
+    return re.sub(r"(/n|/?(atom|at|nucleus|ion|electron)(-1)?)$", "", unit)
 
 
 def is_unit(text: str) -> bool:
     """Whether words are a unit of anything, or such as "per cell"."""
     first, _, per = re.sub(r"^10*(e?[-+]?\d+)?", "", _bare(text)).partition("/")
-    return first in _UNIT_WORDS or (not first and per.endswith(("cell", "box", "molecule")))
+    return first in _UNIT_WORDS or (not first and per.endswith(("cell", "box", "molecule", "cent")))
 
 
 @functools.lru_cache(4096)
@@ -79,7 +79,9 @@ def unit_factor(quantity: str, unit: str) -> float | None:
 def parse_heading(text: str) -> Heading:
     """Reads such as "P", "dE", "Pressure error [Mbar]", "E_eV", "T / K" and "rho_D (g/cc)"."""
     words = re.sub(r"\\math\w+|[$\\{}]", "", _folded(text[:100]))
-    words = re.sub(r"[\s_]+|(?<=[a-z])[-.](?=[a-z]{3})", " ", words).strip(" #'\"*:=")
+    words = re.sub(r"(?:(?<=\w\w\w)\.)?[\s_]+|(?<=[a-z])[-.](?=[a-z]{3})", " ", words).strip(
+        " #'\"*:="
+    )
     if match := re.fullmatch(rf"{_ERROR}(?:\.\d)?(?: ?[(\[](?![ep][)\]])(.*)[)\]])?", words):
         return Heading(text, "_err", match[1] or "")
     words = re.sub(rf"^({_ERROR}|δ) ?\((\w+)\)", r"\1 \2", words)
@@ -95,7 +97,7 @@ def parse_heading(text: str) -> Heading:
                 re.sub(r".*([hd])2?$|.+", r"\1", match[2]).upper() if quantity == "rho" else ""
             )
             return Heading(text, quantity + "_err" * any(match.group(1, 3, 5)), unit, isotope)
-    last = re.split(r"[ (\[]", words.rstrip(")]"))[-1]
+    *_, last = "", *re.findall(r"(?<=[(\[]).+(?=[)\]]$)|(?<= )[^ (\[]+$", words)
     return Heading(text, unit=last if words.endswith((")", "]")) or is_unit(last) else "")
 
 
@@ -108,8 +110,8 @@ def parse_header(cells: list[str], named: Mapping[str, Heading]) -> list[Heading
             unit = given.unit or heading.unit
             heading = given._replace(text=cell or given.text, unit=unit, is_named=True)
         elif heading.quantity == "_err":  # A bare "±" belongs to the column before it.
-            before = headings[-1].quantity if headings else ""
-            heading = heading._replace(quantity=before and f"{before}_err")
+            _, quantity, unit, *_ = headings[-1] if headings else Heading("")
+            heading = Heading(cell, quantity and f"{quantity}_err", heading.unit or unit)
         headings.append(heading)
     return headings
 
@@ -123,15 +125,16 @@ def missing(headings: list[Heading]) -> list[str]:
 def stated_units(note: str) -> list[tuple[str, str]]:
     """Each quantity and unit of prose such as "E Ry/atom", "E and F are per cell", "Units: Ry"."""
     note = _folded(re.sub(r" (a|ab|atomic(?! unit)) ", " ; ", note[:2000])).replace("_", " ")
-    name = "|".join(_NAMES[quantity] for quantity in _UNITS)
-    glue = r"(?:[\s:=(\[]|\b(?:is|are|all|in|given|units?(?: of)?)\b)++"
-    unit = r"(?:10\S+ |per )?[^\s,;:)\]]+(?:[),\]]? ?(?:per |/ ?)[\w^]+)?"
+    name = rf"errors|d?(?:{'|'.join(_NAMES[q] for q in _UNITS)})(?: {_ERROR})?"
+    glue = r"(?:[\s:=(\[]|/ |\b(?:is|are|all|in|given|units?(?: of)?)\b)++"
+    unit = r"(?:10\S+ |per |of the (?=cell))?[^\s,;:)\]]+(?:[),\]]? ?(?:per |/ ?|c?m\W)[-\w^]+)?"
+    words = [word for word in re.findall(unit, note) if not re.fullmatch(r"#|units?|and", word)]
+    if "unit" in note and all(map(is_unit, words)):
+        return [(q, word) for word in words for q in ("E", "P", "rho") if unit_factor(q, word)]
     pattern = rf"(?<![\w/])((?:{name})(?:(?:, | and )(?:{name})){{0,9}})\b(?={glue}({unit}))"
-    found = [
+    return [
         (quantity, text)
         for names, text in re.findall(pattern, note)
         for quantity in (parse_heading(word).quantity for word in re.split(", | and ", names))
         if is_unit(text) and (text != "k" or quantity == "T")  # As opposed to E = K + V.
     ]
-    listed = re.findall(unit, note) if re.search(r"\bunits?\b", note) and not found else []
-    return found + [(q, text) for text in listed for q in ("E", "P", "rho") if unit_factor(q, text)]

@@ -33,11 +33,8 @@ def read_frames(source: PathLike, *, only_one: bool = False) -> list[Frame]:
 
 
 def read_xyz(source: PathLike) -> tuple[np.ndarray, float]:
-    """The positions [n, 3] in bohr and the rs of one frame that a model can hold fixed."""
+    """The positions [n, 3] in bohr and the rs of one frame, for fixed nuclei."""
     ((nuclei, side, _),) = read_frames(source, only_one=True)
-    if len(nuclei) % 2:
-        raise InputError(f"{source} has {len(nuclei)} atoms; n must be even and at least 2")
-    check_distinct(nuclei, side, str(source))
     return nuclei, side / box_length(len(nuclei), 1.0)
 
 
@@ -65,13 +62,12 @@ def _split(path: str) -> list[tuple[int, list[str]]]:
     if not frames or not re.search("(?i)lattice", text):
         raise InputError(f'{path} has no cell: put Lattice="L 0 0 0 L 0 0 0 L" (Å) on line 2')
     atoms = [line.split() for line in frame[1:]]
-    if len(atoms) < int(count) or (not text[-1].isspace() and looks_cut(atoms)):
-        if len(frames) == 1 and len(atoms) < int(count):
-            raise InputError(f"{path} announces {count} atoms but lists {len(atoms)}")
+    if len(atoms) < int(count) and len(frames) == 1:
+        raise InputError(f"{path} announces {count} atoms but lists {len(atoms)}")
+    if is_cut := len(atoms) < int(count) or (text[-1] != "\n" and looks_cut(atoms)):
         outcome = "left out" if len(frames) > 1 else "check its last line"
         warn(f"{path}: the frame at line {number} seems to be cut off: {outcome}")
-        return frames[:-1] or frames
-    return frames
+    return frames[:-1] if is_cut and len(frames) > 1 else frames
 
 
 def _parse(path: str, number: int, lines: list[str]) -> Frame:
@@ -82,19 +78,16 @@ def _parse(path: str, number: int, lines: list[str]) -> Frame:
         positions = _positions(path, lines[1:], info.get("properties", "species:S:1:pos:R:3"))
         if not np.abs([*cell, *positions.flat]).max() < 1e12:
             raise ValueError("a number is not finite")
-        if cell.size != 9 or not (
-            side := abs(np.linalg.det(cell := cell.reshape(3, 3))) ** (1 / 3)
-        ):
+        if cell.size != 9 or np.abs(cell).max() < 1e-6:
             raise ValueError('it has no cell, such as Lattice="L 0 0 0 L 0 0 0 L"')
+        cell, side = cell.reshape(3, 3), float(np.linalg.norm(cell) / np.sqrt(3))
         if not np.allclose(cell @ cell.T / side**2, np.eye(3), rtol=0, atol=1e-5):
             raise ValueError("it has a non-cubic cell; only cubes are supported")
         if set(re.findall(r"\w+", info.get("pbc", "").lower())) - {"t", "true", "1", "p", "pp"}:
             raise ValueError('its cell is not periodic, as with pbc="T T T"')
-        side = float(side) * _unit(info, lines[0]) / ANGSTROM
+        side *= _unit(info, lines[0]) / ANGSTROM
     except ValueError as error:
-        raise InputError(
-            f"{path}: the frame at line {number} is not a valid one: {error!s:.200}"
-        ) from None
+        raise InputError(f"{path}, line {number}: not a valid frame: {error!s:.200}") from None
     return positions @ np.linalg.inv(cell) % 1.0 * side, side, info
 
 
