@@ -4,7 +4,10 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tfhydro.config.options import NETWORKS
+from tfhydro.orbitals.basis import load_basis
 
 TASKS = ("train", "bench", "plan", "evaluate", "scf")
 """A scan is `train`, and drawing samples is `evaluate`."""
@@ -61,6 +64,11 @@ def _has_own(c: Any, blocks: set[str], pattern: str) -> bool:
     return all(getattr(c, pattern.format(suffixes[block])) is not None for block in blocks)
 
 
+def _starts_like(basis: str, other: str) -> bool:
+    firsts = (load_basis(name).first() for name in (basis, other))
+    return all(np.array_equal(a, b) for a, b in zip(*firsts, strict=True))
+
+
 def _unfrozen(block: str) -> When:
     return needs(lambda c: block not in c.freeze, f"the block {block} is frozen")
 
@@ -83,6 +91,10 @@ SHARED_NF = needs(
 CLASSIC = needs(lambda c: c.ansatz == "classic", "only the classic ansatz has that choice")
 
 GAUSSIANS = needs(lambda c: c.orbital != "pw", "pw has no Gaussians and no SCF")
+OTHER_GAUSSIANS = needs(
+    lambda c: c.orbital != "mixed" or c.basis == "gth-dzv" or not _starts_like(c.basis, "gth-dzv"),
+    "mixed takes the first function alone, which {c.basis} shares with gth-dzv",
+)
 WAVES = needs(lambda c: c.orbital in ("mixed", "pw"), "{c.orbital} has no plane waves")
 UNCOUNTED = needs(lambda c: c.orbital != "pw" or c.nk is None, "nk outranks it")
 COUNTED = needs(lambda c: c.orbital == "pw", "only pw takes a count; mixed takes Emax")

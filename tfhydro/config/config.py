@@ -24,6 +24,7 @@ from tfhydro.config.names import read_options
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike
 from tfhydro.formats.xyz import check_distinct, read_xyz
+from tfhydro.orbitals.basis import load_basis
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -78,8 +79,6 @@ class Config(Fields):
         if self.nuclei is not None:
             check_distinct(self.nuclei, units.box_length(self.n, self.rs), "positions")
         if self.basis != FIELDS["basis"].default:
-            from tfhydro.orbitals.basis import load_basis
-
             load_basis(self.basis)
 
     @classmethod

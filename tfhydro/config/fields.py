@@ -27,6 +27,7 @@ from tfhydro.config.conditions import (
     NEW_RUN,
     NUMBERS,
     OLD_WALKERS,
+    OTHER_GAUSSIANS,
     SAMPLING,
     SHARED_DECAY,
     SHARED_NF,
@@ -136,7 +137,9 @@ class Fields:
     orbital: str = _orbital(
         "mixed", choice("mixed", "hf", "dft", "pw"), "mean field; hf for classic", ALWAYS
     )
-    basis: str = _orbital("gth-dzv", text, "Gaussian basis, by its PySCF name", GAUSSIANS)
+    basis: str = _orbital(
+        "gth-dzv", text, "Gaussian basis, by its PySCF name", GAUSSIANS & OTHER_GAUSSIANS
+    )
     Emax: int | None = _orbital(
         None, whole(0, 100), "plane waves with n² ≤ Emax", WAVES & UNCOUNTED
     )
