@@ -10,7 +10,7 @@ from tfhydro import analysis
 from tfhydro.analysis import plots
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.sources import REFERENCE_DATA
-from tfhydro.analysis.thermodynamics import log_row, summarise
+from tfhydro.analysis.thermodynamics import Terms, log_row, summarise
 from tfhydro.cli import eos, hugoniot, plot, structure
 from tfhydro.errors import InputError
 
@@ -64,7 +64,8 @@ def test_structure(snapshots, tmp_path, capsys):
 
 @pytest.mark.parametrize("fixed", [False, True])
 def test_training_is_drawn_as_results_define_it(fixed, tmp_path, monkeypatch):
-    values = np.random.default_rng(0).normal([8, -4, -7, -3, -80, -6], 0.3, (2000, 6))
+    sampled = np.random.default_rng(0).normal([8, -4, -7, -3, -80, -6], 0.3, (2000, 6))
+    values = Terms(*np.insert(sampled, 4, 0, axis=1).T)
     system = {"n": 14, "rs": 1.86, "T": 31250.0, "fixed_nuclei": fixed}
     row = {"epoch": 1} | log_row(values, **system)
     (tmp_path / "data.txt").write_text(f"{' '.join(row)}\n{' '.join(map(str, row.values()))}\n")

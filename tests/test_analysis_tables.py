@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tfhydro.analysis import eos
 from tfhydro.analysis.results import Estimate
 from tfhydro.analysis.table import Row
-from tfhydro.analysis.thermodynamics import ideal_free_energy, summarise
+from tfhydro.analysis.thermodynamics import Terms, ideal_free_energy, summarise
 from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.formats.cells import parse_cell
 from tfhydro.units import GPA, KB, box_length, thermal_wavelength
@@ -24,7 +24,8 @@ def result(n=14, rs=2.0, T=31250.0, isotope="D", twist=(0.25,) * 3):
     values = np.random.default_rng(0).normal(size=(20, 6)) * 0.01
     values += [0.6 + 0.3 / n, -0.3, -0.5, -0.3, -3 * math.log(box_length(n, rs)), -0.4]
     state = {"n": n, "rs": rs, "T": T, "isotope": isotope, "twist": twist}
-    return summarise(n * values, **state, fixed_nuclei=False, samples=20, failed_samples=0)
+    terms = Terms(*np.insert(n * values, 4, 0, axis=1).T)
+    return summarise(terms, **state, fixed_nuclei=False, samples=20, failed_samples=0)
 
 
 def read(tmp_path, text, **options):

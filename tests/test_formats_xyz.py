@@ -78,6 +78,7 @@ def test_a_trajectory_cut_anywhere_gives_only_whole_frames(saved):
         ("units=Bohr", "H {r}", ase.units.Bohr, ""),
         ('length_unit="a.u."', "H {r}", ase.units.Bohr, ""),
         ('Units="eV, Angstrom"', "H {r}", 1, ""),
+        ("units=eV Properties=symbols:S:1:positions:R:3", "H {r}", 1, ""),
         ("unit=nm", "H {r}", 10, ""),
     ],
 )

@@ -32,6 +32,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     if same_file(args.out, vars(args)["option:protons"] or ""):
         raise InputError(f"{args.out} is an input; give another --out")
     model, seed = frozen_model(args)
+    check_samples_path(args.out, has_nuclei=model.config.system != "electron_gas")
     with Meter(shown=model.layout.is_chief) as meter:
         snapshots = model.sample(samples, seed=seed, progress=meter)
     if model.layout.is_chief:

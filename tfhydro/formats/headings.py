@@ -49,8 +49,7 @@ class Heading(NamedTuple):
     quantity: str = ""
     unit: str = ""
     isotope: str = ""
-    is_named: bool = False
-    """Whether the user gave this meaning, which then outranks what the file says."""
+    is_named: bool = False  # By the user, whose meaning outranks what the file says.
 
 
 def _folded(text: str) -> str:

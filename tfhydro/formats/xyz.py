@@ -14,8 +14,9 @@ MAX_BYTES = 64 * 2**20
 MAX_ATOMS = 256
 COINCIDENT = 1e-4
 """Nuclei closer than this, in bohr, are taken for one nucleus listed twice."""
-_LENGTHS = {"å|a|ang|angstrom|metal|real": 1.0, "bohr|a.?u.?|atomic": ANGSTROM, "nm": 10.0}
+_LENGTHS = {"[aå](ng(str[oö]m)?)?|metal|real": 1.0, "bohr|a.?u.?|atomic": ANGSTROM, "nm": 10.0}
 """In Å. "metal" and "real" are LAMMPS's sets of units."""
+_SPECIES = ("species", "symbols", "element", "z", "numbers", "type")
 Frame = tuple[np.ndarray, float, dict[str, str]]
 """Nuclei [n, 3] and the cube's side, in bohr, and the comment line's keys in lower case."""
 
@@ -94,7 +95,7 @@ def _parse(path: str, number: int, lines: list[str]) -> Frame:
 def _positions(path: str, lines: list[str], properties: str) -> np.ndarray:
     columns = re.findall(r"(?:^|:)([^:]+):\w:(\d\d?)", properties.lower()[:2000])
     names = [name.replace("positions", "pos") for name, count in columns for _ in range(int(count))]
-    kinds = [name for name in ("species", "element", "z", "type") if name in names]
+    kinds = [name for name in _SPECIES if name in names]
     atoms = [line.split() for line in lines]
     if not kinds or names.count("pos") != 3 or min(map(len, atoms)) < len(names):
         raise ValueError(f"each atom needs a species and a pos, in the columns {properties}")
@@ -111,9 +112,9 @@ def _positions(path: str, lines: list[str], properties: str) -> np.ndarray:
 def _unit(info: dict[str, str], comment: str) -> float:
     """In Å, the unit of length that a comment line states."""
     keys = [k for k in info if re.fullmatch(r"((len|pos|dist|coord)[a-z]*_?)?units?(_len\w*)?", k)]
-    words = " ".join(info[key] for key in keys).lower()
+    words = re.sub(r"\b(ev|ha|hartree|ry)\b", "", " ".join(info[key] for key in keys).lower())
     stated = [x for names, x in _LENGTHS.items() if re.search(rf"\b({names})s?(?![\w.])", words)]
     in_prose = re.search(r"(?i)(?<![/=])(?<!\d )\b(bohrs?|nm|atomic.units?)\b", comment)
-    if len(stated) != 1 and (keys or in_prose):
+    if len(stated) != 1 and (words.strip() or in_prose):
         raise ValueError("its unit of length is unclear: give units=angstrom, bohr or nm")
     return stated[0] if stated else 1.0
