@@ -10,7 +10,7 @@ import standin
 
 from tfhydro import Config, InputError, Trainer
 from tfhydro.config.names import translate
-from tfhydro.runs import weights
+from tfhydro.runs import start
 from tfhydro.storage.jax_checkpoint import read_content
 from tfhydro.storage.sources import read_model
 
@@ -108,7 +108,7 @@ def test_flow_only(content, tmp_path):
 
 def test_restoring_goes_on_with_its_step_and_walkers(content, tmp_path, monkeypatch):
     standin.install(monkeypatch)
-    monkeypatch.setattr(weights, "assign_stored", lambda *arguments: None)
+    monkeypatch.setattr(start, "assign_stored", lambda *arguments: None)
     theirs = shutil.copytree(RUN, tmp_path / "theirs")
     config = Config.read(theirs).replace(restore_path=theirs)
     trainer = Trainer(config, out=tmp_path / "ours")
