@@ -3,7 +3,7 @@
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_self_adjoint_eig
 
-_SWEEPS, _TOLERANCE = 30, 1e-13
+_SWEEPS, _TOLERANCE = 30, 1e-15
 
 
 @tf.function(jit_compile=True, autograph=False)
