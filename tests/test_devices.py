@@ -3,7 +3,9 @@ import json
 import socket
 import subprocess
 import sys
+from unittest import mock
 
+import graphs
 import numpy as np
 import pytest
 import small
@@ -13,8 +15,12 @@ import tfhydro
 from tfhydro.analysis import read_log
 from tfhydro.devices import Layout
 from tfhydro.errors import InputError, RunError, TfhydroWarning
+from tfhydro.orbitals.integrals import one_body
+from tfhydro.orbitals.levels import MASKED_LEVEL
+from tfhydro.runs import parts
 from tfhydro.runs.footprint import weight_counts
 from tfhydro.runs.memory import within_memory
+from tfhydro.tools import comparison
 
 BLOCKS = ("flow", "orbitals", "occupations", "wavefunction", "fisher")
 gpu = pytest.mark.gpu
@@ -58,6 +64,72 @@ def test_replicas_change_nothing(reference, devices, fisher):
     small.assert_same_rows(rows, reference.rows)
     assert layout.observed() == dict.fromkeys(BLOCKS, devices) | {"fisher": fisher or devices}
     assert trainer.step_function.experimental_get_tracing_count() == 1
+    step = trainer.step_function.get_concrete_function(*trainer.step_arguments())
+    collectives = [node for node in graphs.nodes(step) if node.op.startswith("Collective")]
+    assert len(collectives) == 7 * layout.replicas
+    assert not graphs.without_gpu_kernel(step)
+
+
+def test_the_default_scores_are_small_enough_to_gather_whole():
+    report = tfhydro.plan(tfhydro.Config(devices="CPU:0,CPU:1", twist_shift=0.25))
+    assert len({t["name"] for t in report["tensors"] if "of all replicas" in t["name"]}) == 3
+
+
+def test_a_gpus_route_with_complex_orbitals_has_gpu_kernels():
+    options = {"chunk": 2, "twist_average": True, "orbital": "dft", "scf_cycles": 2, "batchsize": 4}
+    trainer = tfhydro.Trainer(small.config(**options))
+    step = trainer.step_function.get_concrete_function(*trainer.step_arguments())
+    assert not graphs.without_gpu_kernel(step)
+
+
+def test_the_search_for_gpu_kernels_sees_ops_in_loops_and_their_types():
+    def body(x):
+        wide = tf.cast(tf.math.cumprod(tf.cast(x, tf.int8)), x.dtype)
+        return tf.linalg.lstsq(wide, x, fast=False)
+
+    function = tf.function(lambda x: tf.map_fn(body, x), autograph=False)
+    missing = graphs.without_gpu_kernel(function.get_concrete_function(tf.ones([3, 2, 2])))
+    assert missing == {("MatrixSolveLs", "float32"), ("Cumprod", "int8", "int32")}
+
+
+@pytest.mark.parametrize("twist", [0, 0.25])
+def test_a_gpus_orbitals_are_orthonormal_in_a_nearly_dependent_basis(twist):
+    config = tfhydro.Config(rs=1, orbital="dft", scf_cycles=0, twist_shift=twist)
+    field, twists = parts.mean_field(config), tf.constant(np.full((2, 3), float(twist)))
+    nuclei = tf.constant(np.random.default_rng(0).uniform(0, float(field.basis.L), (2, 14, 3)))
+    orbitals, overlap = field(nuclei, twists), one_body(field.basis, nuclei, twists).overlap
+    c, kept = orbitals.coefficients, orbitals.levels.numpy() < MASKED_LEVEL / 2
+    assert 14 < kept.sum(1).max() < 28
+    products = tf.matmul(c, overlap @ c, adjoint_a=True)
+    np.testing.assert_allclose(products, kept[:, None] * np.eye(28), rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("device", ["CPU:1", pytest.param("GPU:0", marks=gpu)])
+def test_the_check_passes_a_sound_device_and_would_see_faults(reference, monkeypatch, device):
+    spy = mock.Mock(wraps=comparison.differences)
+    monkeypatch.setattr(comparison, "differences", spy)
+    report = tfhydro.compare_devices(reference.config.replace(devices=device), steps=1)
+    assert json.loads(json.dumps(report))["ok"]
+    assert [set(row["devices"].values()) for row in report["layouts"]] == [{"CPU:0"}, {device}]
+    found, expected, L = spy.call_args.args
+    assert found is not expected and np.any(found.update)
+    electrons = found.record.electrons + L
+    electrons[:3, 0, 0] += 0.1
+    record = found.record._replace(electrons=electrons)
+    faults = spy(comparison.Outcome(record, found.free_energy + 1e-3, found.update / 2), found, L)
+    seen = [faults[name] for name in ("other_samples", "free_energy", "update")]
+    assert seen == pytest.approx([3 / 12, 1e-3, 0.5])
+
+
+def test_the_check_tries_every_device_and_a_split_that_divides_the_batch():
+    layouts = dict(comparison._layouts(["CPU:1", "CPU:2", "CPU:0"], walkers=8))
+    assert [layout.describe() for layout in layouts.values()] == [
+        *([f"CPU:{i}"] for i in range(3)),
+        *[["CPU:1", "CPU:2"]] * 3,
+    ]
+    for options, cause in ({"devices": "CPU:0"}, "no GPU"), ({"placement": "flow=CPU:1"}, "own"):
+        with pytest.raises(InputError, match=cause):
+            tfhydro.compare_devices(tfhydro.Config(**options))
 
 
 def test_a_users_strategy_links_distinct_replicas():

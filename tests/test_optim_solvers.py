@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 from unittest import mock
 
+import graphs
 import keras
 import numpy as np
 import pytest
@@ -115,6 +116,7 @@ def test_steps_match_numpy_and_bad_batches_change_nothing(name, replicas):
     np.testing.assert_allclose(optimizer.flat.read(), expected, atol=1e-10)
     assert optimizer.state["step"] == 3
     assert step.experimental_get_tracing_count() == 1
+    assert not graphs.without_gpu_kernel(step.get_concrete_function(*data[0]))
 
 
 @pytest.mark.parametrize(
@@ -234,6 +236,7 @@ def test_adam_on_two_replicas_matches_keras_with_a_schedule():
         scores, r = normalised(*batch)
         theirs.apply([tf.constant(scores.T @ r)], [theta])
     np.testing.assert_allclose(ours.flat.read(), theta.numpy(), atol=1e-5)  # Keras's float32 betas
+    assert not graphs.without_gpu_kernel(step.get_concrete_function(*batch))
 
 
 def test_adam_that_takes_over_steps_like_a_fresh_one_and_its_old_state_goes_on():

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tfhydro.runs.state_log import StateLog, read_states
     from tfhydro.runs.trainer import Trainer
     from tfhydro.tools.benchmark import bench
+    from tfhydro.tools.comparison import compare_devices
     from tfhydro.tools.mean_field import scf
     from tfhydro.tools.planning import plan
     from tfhydro.tools.scanning import scan
@@ -37,6 +38,7 @@ __all__ = [
     "Trainer",
     "Validate",
     "bench",
+    "compare_devices",
     "load",
     "plan",
     "read_states",
@@ -49,6 +51,7 @@ _HOMES = {
     "analysis.samples": ["Samples"],
     "errors": ["InputError", "RunError", "TfhydroWarning"],
     "tools.benchmark": ["bench"],
+    "tools.comparison": ["compare_devices"],
     "runs.callbacks": ["Track", "Validate"],
     "config.config": ["Config"],
     "runs.model": ["Model"],

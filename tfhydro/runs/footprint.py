@@ -9,7 +9,6 @@ from tfhydro.config.config import Config
 from tfhydro.devices.layout import Layout
 from tfhydro.models import gates
 from tfhydro.models.equivariant import Equivariant
-from tfhydro.models.pairs import HEAD_RANGES
 from tfhydro.optim.matrix import SLICE, WHOLE_BYTES
 from tfhydro.orbitals.grid import grid_side
 from tfhydro.orbitals.hartree_fock import HIGHEST_TRANSFER
@@ -59,8 +58,8 @@ def workspace(config: Config, samples: Mapping[str, int]) -> list[Tensor]:
             ("pair tangents", (live, m, 4, m, width), real, copies),
         ]
         if net.gating:
-            heads = (live, m, gates.HEADS, m - net.fixed, len(HEAD_RANGES))
-            found.append(("gated heads", heads, real, copies))
+            heads = (live, 3, 4, m, gates.HEADS, m - net.fixed)
+            found.append(("gated heads", heads, real, 10))
         return [Tensor(stage, block, *entry, option="chunk") for entry in found]
 
     live = samples["occupations"]

@@ -29,33 +29,43 @@ def bench(
     the first step took beyond that. Each of the `stages` is timed alone, on one replica's share of
     the batch, so their sum can exceed the step. `trace` is a folder for TensorBoard's profiler.
     """
-    if steps < 1:
-        raise InputError(f"steps must be at least 1, not {steps}")
+    check_steps(steps)
     model = config_or_model if isinstance(config_or_model, Model) else Model(config_or_model)
-    config, start, engine = model.config, model.arrays(), Engine(model)
+    start, engine = model.arrays(), Engine(model)
     try:
-        first = _seconds(lambda: engine.step(1))
+        first = seconds(engine.step, 1)
         with tf.profiler.experimental.Profile(str(trace)) if trace else contextlib.nullcontext():
-            counter = iter(range(2, steps + 2))
-            step = statistics.median(
-                _seconds(lambda: engine.step(next(counter))) for _ in range(steps)
-            )
+            timing = timed_steps(engine, steps, first)
     finally:
         for block, arrays in start.items():
             model.assign(block, arrays)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
-        "ms_per_sample": 1e3 * step / (config.batchsize * config.acc_steps),
-        "step_s": step,
-        "compile_s": max(first - step, 0.0),
+        **timing,
         "peak_rss_mb": peak / 2 ** (20 if sys.platform == "darwin" else 10),
         "stages": _stages(model, engine.joint, min(steps, 3)),
     }
 
 
-def _seconds(call: Callable[[], Any]) -> float:
+def check_steps(steps: int) -> None:
+    if steps < 1:
+        raise InputError(f"steps must be at least 1, not {steps}")
+
+
+def timed_steps(engine: Engine, steps: int, first: float) -> dict[str, float]:
+    """The times of an engine whose first step took `first` seconds."""
+    step = statistics.median(seconds(engine.step, 2 + i) for i in range(steps))
+    return {
+        "ms_per_sample": 1e3 * step / (engine.config.batchsize * engine.config.acc_steps),
+        "step_s": step,
+        "compile_s": max(first - step, 0.0),
+    }
+
+
+def seconds(function: Callable[..., Any], *arguments: Any) -> float:
+    """The wall time of a call, until every device has finished."""
     start = time.perf_counter()
-    call()
+    function(*arguments)
     tf.test.experimental.sync_devices()
     return time.perf_counter() - start
 
@@ -68,8 +78,8 @@ def _stages(model: Model, step: Step, repeats: int) -> dict[str, dict[str, Any]]
     def timed(name: str, block: str, function: Callable[..., Any], *inputs: Any) -> Any:
         graph = tf.function(function, autograph=False)
         result = graph(*inputs)
-        seconds = min(_seconds(lambda: graph(*inputs)) for _ in range(repeats))
-        cost = 1e3 * seconds / (walkers * config.draws)
+        least = min(seconds(graph, *inputs) for _ in range(repeats))
+        cost = 1e3 * least / (walkers * config.draws)
         stages[name] = {"ms_per_sample": cost, "device": observed.get(block, "")}
         return result
 
