@@ -83,7 +83,9 @@ class Layout:
         if self._strategy is None:
             with tf.device(self._devices[0]):
                 return (function(Replica()),)
-        wrapped = tf.autograph.experimental.do_not_convert(lambda: function(Replica(self._options)))
+        wrapped = tf.autograph.experimental.do_not_convert(
+            lambda: function(Replica(tf.distribute.get_replica_context(), self._options))
+        )
         return tuple(self._strategy.experimental_local_results(self._strategy.run(wrapped)))
 
     def observe(self, witnesses: Sequence[Mapping[str, tf.Tensor]]) -> None:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -35,12 +36,12 @@ def communication(devices: Sequence[str]) -> Communication:
 
 
 class Replica:
-    """The `optim.Peers` of the replica being traced, which may be the only one."""
+    """The `optim.Peers` of the replica being traced. With no `context` it is the only one."""
 
-    def __init__(self, options: Communication | None = None) -> None:
-        self._context, self._options = tf.distribute.get_replica_context(), options
-        self.size: int = self._context.num_replicas_in_sync
-        self.index: tf.Tensor = self._context.replica_id_in_sync_group
+    def __init__(self, context: Any = None, options: Communication | None = None) -> None:
+        self._context, self._options = context, options
+        self.size: int = context.num_replicas_in_sync if context else 1
+        self.index: tf.Tensor = context.replica_id_in_sync_group if context else 0
         self._device = tf.no_op().device
 
     def sum(self, x: tf.Tensor) -> tf.Tensor:

@@ -15,7 +15,7 @@ from tfhydro.runs.recovery import Engine
 from tfhydro.tools.benchmark import check_steps, seconds, timed_steps
 from tfhydro.variational.records import Record, to_numpy
 
-LIMITS = {"other_samples": 0.05, "free_energy": 1e-4, "update": 0.25, "failed_samples": 0}
+LIMITS = {"other_samples": 0.05, "free_energy": 1e-5, "update": 0.25, "failed_samples": 0}
 """The most that a sound layout may differ from the CPU.
 
 Rounding can tip a sampler's choice, and so give another sample and a slightly different update.
@@ -99,7 +99,7 @@ def _layouts(devices: list[str], walkers: int) -> Iterator[tuple[str, Layout]]:
         yield "electrons apart", Layout(first, placement=apart)
     count = max(count for count in range(1, len(devices) + 1) if walkers % count == 0)
     if count > 1:
-        yield f"batch split in {count}", Layout(devices[:count])
+        yield f"split in {count}", Layout(devices[:count])
 
 
 def _step_from(engine: Engine, arrays: dict, state: dict) -> Outcome:
