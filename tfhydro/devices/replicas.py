@@ -3,11 +3,11 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-Communication = tf.distribute.experimental.CommunicationOptions
+Communication: TypeAlias = tf.distribute.experimental.CommunicationOptions
 
 _KEY_BASES = itertools.count(2**20, 2**20)
 

@@ -54,13 +54,13 @@ def workspace(config: Config, samples: Mapping[str, int]) -> list[Tensor]:
         live, m = samples[block], sum(net.groups)
         width = net.features.count(harmonics) + (depth - 1) * h2
         found: list[tuple] = [
-            ("dense tangents", (live, 3 * n, m, h1), real, depth * copies),
-            ("pair tangents", (live, m, 4, m, width), real, copies),
+            ("dense tangents", (live, 3 * n, m, h1), real, depth * copies, "chunk"),
+            ("pair tangents", (live, m, 4, m, width), real, copies, "chunk"),
         ]
         if net.gating:
             heads = (live, 3, 4, m, gates.HEADS, m - net.fixed)
-            found.append(("gated heads", heads, real, 10))
-        return [Tensor(stage, block, *entry, option="chunk") for entry in found]
+            found.append(("gated heads", heads, real, 10, "chunk"))
+        return [Tensor(stage, block, *entry) for entry in found]
 
     live = samples["occupations"]
     attention = (live, config.nlayers * config.nheads, n, n)
