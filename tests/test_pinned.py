@@ -1,0 +1,40 @@
+"""What stored weights mean must never move. Never regenerate pinned.json.
+
+Commit 91f825c computed it in float64, with the exact Laplacian.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfhydro
+from tfhydro.numerics.derivatives import by_hand
+
+DATA = Path(__file__).parent / "data"
+PINNED = json.loads((DATA / "pinned.json").read_text())
+
+
+def compare(model, pinned, tolerance):
+    arrays = (np.array(pinned[name]) for name in ("nuclei", "occupations", "electrons"))
+    samples = tfhydro.Samples(*arrays, model.system.L, np.arange(2))
+    log_p = model.log_prob(samples)
+    found = {
+        "log_p_nuclei": log_p["flow"],
+        "log_p_occupations": log_p["occupations"],
+        "log_abs_psi": model.log_psi(samples).numpy().real,
+        "local_energy": model.local_energy(samples),
+    }
+    for name, values in found.items():
+        np.testing.assert_allclose(values, pinned[name], rtol=0, atol=tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize("name", sorted(PINNED.keys() - {"format-1"}))
+def test_shipped_models_in_float64(name):
+    with by_hand():  # The kernels' code, without the time to compile it.
+        compare(tfhydro.load(name, precision="float64"), PINNED[name], 1e-8)
+
+
+def test_format_1_compiled_in_mixed_precision():
+    compare(tfhydro.load(DATA / "format-1/weights.pkl"), PINNED["format-1"], 5e-5)
