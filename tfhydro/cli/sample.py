@@ -7,6 +7,7 @@ from tfhydro.analysis.samples import check_samples_path, write_samples
 from tfhydro.cli.arguments import add_model, count, same_file
 from tfhydro.cli.evaluate import frozen_model
 from tfhydro.cli.progress import Meter
+from tfhydro.config.fields import MAX_SAMPLES
 from tfhydro.errors import InputError
 from tfhydro.formats.files import check_output
 
@@ -23,18 +24,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         help=".npz for nuclei, occupations and electrons in bohr, or .xyz for the nuclei in Å",
     )
+    parser.add_argument(
+        "--energies",
+        metavar="DRAWS",
+        nargs="?",
+        const="64",
+        help="add each snapshot's energy and electronic free energy, with errors (64 draws each)",
+    )
     add_model(parser)
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
     samples = count("samples", args.samples, 1, MAX_SNAPSHOTS)
+    draws = (
+        0 if args.energies is None else count("energies", args.energies, 2, MAX_SAMPLES // samples)
+    )
     check_output(check_samples_path(args.out))
     if same_file(args.out, vars(args)["option:protons"] or ""):
         raise InputError(f"{args.out} is an input; give another --out")
     model, seed = frozen_model(args)
     check_samples_path(args.out, has_nuclei=model.config.system != "electron_gas")
     with Meter(shown=model.layout.is_chief) as meter:
-        snapshots = model.sample(samples, seed=seed, progress=meter)
+        snapshots = model.sample(samples, seed=seed, energies=draws, progress=meter)
     if model.layout.is_chief:
         write_samples(snapshots, args.out)
     config = model.config
