@@ -12,18 +12,16 @@ from scipy.special import logsumexp, softmax
 import tfhydro
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.structure import pair_histograms
-from tfhydro.units import KB
-from tfhydro.variational.chains import Chains
-from tfhydro.variational.evaluation import MEASURING, as_counters
 from tfhydro.variational.pipeline import make_keys
 from tfhydro.variational.records import Record
+from tfhydro.variational.rounds import MEASURING, as_counters
 
 BATCH = 256
 EDGES = np.arange(0.8, 3.3, 0.2)
 
 
 def draw(model: tfhydro.Model, batches: int) -> Record:
-    chains = tf.nest.map_structure(tf.constant, Chains.fresh(model.config, BATCH, 1, 0))
+    chains = tf.nest.map_structure(tf.constant, model.pipeline.sampling.fresh(BATCH, 1, 0))
 
     @tf.function(autograph=False)
     def batch(counters: tf.Tensor) -> Record:
@@ -31,7 +29,7 @@ def draw(model: tfhydro.Model, batches: int) -> Record:
         return model.pipeline.mean_field(model.flats(), keys, chains, ()).record
 
     records = [batch(as_counters([1, MEASURING, i, 0])) for i in range(batches)]
-    return Record(*map(np.concatenate, zip(*records, strict=True)))
+    return tf.nest.map_structure(lambda *x: np.concatenate(x), *records)
 
 
 def main() -> None:
@@ -41,14 +39,14 @@ def main() -> None:
     args = parser.parse_args()
 
     model = tfhydro.load(args.model)
-    record, kT = draw(model, args.batches), KB * model.config.T
-    free = record.values @ [1, 1, 1, 1, kT, kT] / kT
+    record, kT = draw(model, args.batches), model.system.kT
+    free = record.terms.free_energy(kT) / kT
     weights = softmax(-free)
     excess = (free.mean() + logsumexp(-free, b=1 / len(free))) * kT / model.config.n
     print(f"The flow's F is {excess:.4f} Ha/atom above the exact one.")
     print(f"{1 / (weights @ weights):.0f} effective samples of {len(free)}\n   r  flow  exact")
     labels = np.arange(len(free))
-    samples = Samples(record.nuclei, record.occupations, record.electrons, model.pipeline.L, labels)
+    samples = Samples(record.nuclei, record.occupations, record.electrons, model.system.L, labels)
     g = np.array(list(pair_histograms(samples, "pp", EDGES)))
     exact = weights @ g
     errors = np.sqrt(weights**2 @ (g - exact) ** 2)

@@ -9,15 +9,13 @@ import argparse
 import numpy as np
 
 import tfhydro
-from tfhydro.units import KB
-from tfhydro.variational.evaluation import collect
 
 
 def free_energies(model: tfhydro.Model, samples: int) -> np.ndarray:
     """Per atom, up to a constant, for each independent nuclear sample."""
-    record, labels = collect(model, samples, 1, model.config.draws)
-    kT = KB * model.config.T
-    local = record.values @ [1, 1, 1, 1, kT, kT] / model.config.n
+    rounds = model.evaluation.rounds(samples, 1, model.config.draws)
+    record, labels = model.evaluation.joined(list(rounds))
+    local = record.terms.free_energy(model.system.kT) / model.config.n
     return np.bincount(labels, local) / np.bincount(labels)
 
 

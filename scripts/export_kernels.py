@@ -12,13 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 import tfhydro
-from tfhydro.models.slater import Determinant
-from tfhydro.variational.pipeline import make_keys, occupied
+from tfhydro.models.slater import Determinant, determinants
+from tfhydro.numerics.derivatives import by_hand
+from tfhydro.variational.pipeline import make_keys
 
 
 def export(path: Path, function: Callable[..., Any], *arguments: Any) -> Any:
     """Write one kernel's files, and return its outputs."""
-    kernel = tf.function(function, jit_compile=True, autograph=False)
+    kernel = tf.function(by_hand()(function), jit_compile=True, autograph=False)
     outputs = kernel(*arguments)
     inputs = tf.nest.flatten(arguments) + kernel.get_concrete_function(*arguments).captured_inputs
     path.with_suffix(".mlir").write_text(
@@ -41,16 +42,16 @@ def main() -> None:
     twist = tf.constant([model.config.twist_shift] * size, tf.float64)
 
     def nuclei(flat: tf.Tensor, keys: tf.Tensor) -> tuple:
-        drawn = pipeline.nuclei(flat, (), (), (), keys)
+        drawn = pipeline.sampling.nuclei(flat, (), (), (), keys)
         density = model.flow.density(flat, drawn.source, True)
         return drawn.positions, density.log_p, density.scores
 
     def electrons(flat: tf.Tensor, state: Determinant, keys: tf.Tensor) -> tf.Tensor:
-        return pipeline.electrons(flat, state, (), (), keys).positions
+        return pipeline.sampling.electrons(flat, state, (), (), keys).positions
 
-    def local_energy(*arguments: Any) -> tuple:
-        kinetic, coulomb = pipeline.local_energy(*arguments, True)
-        return kinetic.energy, kinetic.scores, *coulomb
+    def local_energy(flat: tf.Tensor, state: Determinant, x: tf.Tensor) -> tuple:
+        kinetic = model.wavefunction.kinetic(flat, state, x, tf.ones_like(x), True)
+        return kinetic.energy, kinetic.scores, *model.hamiltonian.coulomb(state.nuclei, x)
 
     s, *_ = export(folder / "flow", nuclei, flats["flow"], keys)
     # An eigenvector's sign is arbitrary, so this kernel returns only what has a definite value.
@@ -60,9 +61,9 @@ def main() -> None:
     k = export(
         folder / "occupations", lambda *x: draw(*x), flats["occupations"], orbitals.levels, keys
     )
-    state = Determinant(s, twist, occupied(orbitals, k))
+    state = determinants(s, twist, orbitals.coefficients, k)
     x = export(folder / "electrons", electrons, flats["wavefunction"], state, keys)
-    export(folder / "local_energy", local_energy, flats["wavefunction"], state, x, keys)
+    export(folder / "local_energy", local_energy, flats["wavefunction"], state, x)
 
 
 if __name__ == "__main__":

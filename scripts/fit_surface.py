@@ -10,12 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 import tfhydro
+from tfhydro.analysis.statistics import independent
 from tfhydro.devices.allocation import cores
 from tfhydro.devices.batching import Chunks, map_chunks
 from tfhydro.orbitals.kohn_sham import SURFACE_TERMS
 from tfhydro.runs import parts
-from tfhydro.units import KB
-from tfhydro.variational.evaluation import collect, independent
 
 MODELS = ("n14-rs2-T10000-twist", "n14-rs1.86-T31250-twist", "n14-rs2-T62500-twist")
 
@@ -24,8 +23,10 @@ def differences(model: tfhydro.Model, samples: int) -> tuple[np.ndarray, np.ndar
     """For each nuclear sample, the two terms and what the mean field lacks; both are centred."""
     config = model.config
     field = parts.mean_field(config.replace(exchange=1))
-    record, _ = collect(model, samples, 7, config.draws)
-    electronic = independent(record.values, config.draws) @ [1, 0, 1, 1, 0, KB * config.T]
+    rounds = model.evaluation.rounds(samples, 7, config.draws)
+    record, groups = model.evaluation.joined(list(rounds))
+    local = record.terms._replace(vpp=0, log_p_nuclei=0).free_energy(model.system.kT)
+    electronic = independent(local, groups)
 
     def mean_field(nuclei: tf.Tensor, twist: tf.Tensor) -> tuple:
         orbitals, density = field.iterate(nuclei, twist)  # type: ignore[attr-defined]
