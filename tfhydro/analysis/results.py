@@ -118,7 +118,7 @@ class Result:
         try:
             if data["isotope"] not in NUCLEAR_MASS:
                 raise ValueError(f"the isotope {data['isotope']!r} is neither H nor D")
-            estimates = {
+            estimates: dict[str, Any] = {
                 name: Estimate(_number(data[name]["value"]), _number(data[name]["error"]))
                 for name in (*QUANTITIES, *data.keys() & {"V_added"})
             }

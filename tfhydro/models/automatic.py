@@ -91,7 +91,7 @@ class AutomaticWavefunction(Wavefunction):
             tf.nest.map_structure(lambda y, i=i: y[i : i + 1], (state, x))
             for i in range(x.shape[0])
         ]
-        one = tf.function(lambda *sample: self._kinetic(flat, *sample, scores), autograph=False)
+        one = tf.function(lambda y, x: self._kinetic(flat, y, x, scores), autograph=False)
         return tf.nest.map_structure(lambda *y: tf.concat(y, 0), *(one(*s) for s in samples))
 
     def _kinetic(self, flat: tf.Tensor, state: Determinant, x: tf.Tensor, scores: bool) -> Kinetic:

@@ -88,7 +88,8 @@ class ClassicOccupations(Occupations):
     def initial(
         cls, sizes: TransformerSizes, count: int, rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
-        gain, arrays = math.sqrt(0.02 / sizes.layers), {}
+        gain = math.sqrt(0.02 / sizes.layers)
+        arrays: dict[str, np.ndarray] = {}
         for name, (inputs, outputs) in cls.layers(sizes, count).items():
             arrays |= dense_layer(rng, name, inputs, outputs, gain / math.sqrt(inputs))
         return arrays | {"first": np.zeros(count)}

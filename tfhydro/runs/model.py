@@ -177,8 +177,11 @@ class Model(tf.Module):
     def arrays(self) -> dict[str, dict[str, np.ndarray]]:
         """The weights by block and name."""
         return {
-            block: {k: np.array(w, np.float64) for k, w in zip(n.names, n.weights, strict=True)}
-            for block, n in self.networks().items()
+            block: {
+                name: np.array(weight.numpy(), np.float64)
+                for name, weight in zip(network.names, network.weights, strict=True)
+            }
+            for block, network in self.networks().items()
         }
 
     def assign(self, block: str, arrays: Mapping[str, np.ndarray]) -> None:

@@ -23,7 +23,8 @@ class DirectNuclei:
     def __call__(
         self, flat: tf.Tensor, context: tuple, walkers: tf.Tensor, width: tf.Tensor, keys: tf.Tensor
     ) -> Draw:
-        return _independent(*self.flow.draw(flat, keys), tf.zeros_like(keys))
+        positions, source, solved = self.flow.draw(flat, keys)
+        return _independent(positions, source, solved, tf.zeros_like(keys))
 
 
 class DirectElectrons:

@@ -174,7 +174,7 @@ class Pipeline:
         terms = energies._replace(
             log_p_nuclei=repeat(density.log_p), log_p_occupations=occupancy.log_p
         )
-        troubles = _troubles(terms, *repeat((nuclei.unsolved, density.folded, _flags(orbitals))))
+        troubles = repeat(_troubles(nuclei, density, orbitals))
         zero_mean = tf.zeros([x.shape[0], 0], tf.float64)
         if controlled:
             slopes = (state.nuclei, repeat(density.gradient), x, kinetic.drift)
@@ -188,6 +188,7 @@ class Pipeline:
                 folded_backflow=kinetic.folded,
                 unsolved=troubles.unsolved + electrons.unsolved,
                 breaches=electrons.breaches,
+                not_finite=_not_finite(terms),
                 tail=tf.reduce_mean(tf.cast(k >= self._tail(), tf.float64), axis=1),
             ),
             nuclei=state.nuclei,
@@ -229,7 +230,7 @@ class Pipeline:
         record = Record(
             terms=terms,
             imaginary=zero,
-            troubles=_troubles(terms, nuclei.unsolved, density.folded, _flags(orbitals)),
+            troubles=_troubles(nuclei, density, orbitals)._replace(not_finite=_not_finite(terms)),
             nuclei=s,
             electrons=s[:, :0],
             occupations=s[:, :0, 0],
@@ -262,11 +263,11 @@ class Pipeline:
             kinetic = self.wavefunction.kinetic(flats["wavefunction"], state, x, probe, scores)
             return kinetic, self.hamiltonian.coulomb(state.nuclei, x)
 
-        kinetic, coulomb = self.stage("local_energy", energies, state, x, *probe)
+        kinetic, (vpp, vep, vee) = self.stage("local_energy", energies, state, x, *probe)
         with self.layout.on("wavefunction"):
             added = self.hamiltonian.added(state.nuclei, wrap(x, self.hamiltonian.system.L))
         zero = tf.zeros_like(added)
-        return kinetic, Terms(kinetic.energy[:, 0], *coulomb, added, zero, zero)
+        return kinetic, Terms(kinetic.energy[:, 0], vpp, vep, vee, added, zero, zero)
 
     def _nuclei(
         self, flats: Flats, keys: tf.Tensor, chains: Chains, scores: bool
@@ -293,14 +294,18 @@ def _repeat(x: tf.Tensor, draws: int) -> tf.Tensor:
     return x if draws == 1 else tf.gather(x, tf.range(x.shape[0] * draws) // draws)
 
 
-def _flags(orbitals: Orbitals) -> tuple[tf.Tensor, tf.Tensor]:
-    return ~orbitals.orthonormal, ~orbitals.converged
+def _troubles(nuclei: Draw, density: Density, orbitals: Orbitals) -> Troubles:
+    """Those of the nuclei and their orbitals."""
+    return Troubles._make([tf.zeros_like(density.log_p)] * len(Troubles._fields))._replace(
+        folded_flow=density.folded,
+        unsolved=nuclei.unsolved,
+        not_orthonormal=~orbitals.orthonormal,
+        unconverged_scf=~orbitals.converged,
+    )
 
 
-def _troubles(terms: Terms, unsolved: tf.Tensor, folded: tf.Tensor, flags: tuple) -> Troubles:
-    """Those that need no electrons."""
-    zero, not_finite = tf.zeros_like(unsolved), ~tf.math.is_finite(tf.add_n(terms))
-    return Troubles(folded, zero, unsolved, *flags, zero, zero, not_finite)
+def _not_finite(terms: Terms) -> tf.Tensor:
+    return ~tf.math.is_finite(tf.add_n(terms))
 
 
 def _real(record: Record) -> Record:

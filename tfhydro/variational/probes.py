@@ -45,7 +45,7 @@ class Probes:
         if twist is None and system.twist == "average":
             raise InputError("the model averages over twists, and the samples do not give theirs")
         if twist is None:
-            twist = np.tile(np.subtract(system.twist, np.round(system.twist)), (count, 1))
+            twist = np.tile(self.pipeline.twists.centre, (count, 1))
         nuclei = _tensor("nuclei", samples.nuclei, (count, system.nuclei, 3))
         electrons = _tensor("electrons", samples.electrons, (count, system.n, 3))
         k = _tensor("occupations", samples.occupations, (count, system.n), tf.int32)
