@@ -23,7 +23,7 @@ setup(
         "tf-keras>=2.22,<2.23",
         "setuptools",
         "numpy>=2",
-        "scipy",
+        "scipy>=1.15",
         "pyscf",
         "ase",
         "filelock",

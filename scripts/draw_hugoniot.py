@@ -1,23 +1,22 @@
-"""Redraw the README's Hugoniot from the shipped weights.
+"""Redraw the README's Hugoniot from the shipped equation of state.
 
-It uses the evaluations in their index, or with --samples evaluates every model afresh.
+With --samples, the shipped models of its rows are evaluated afresh, and fitted in the same way.
 """
 
 import argparse
-from importlib import resources
 
 import tfhydro
-from tfhydro.analysis import eos, hugoniot, plots
+from tfhydro.analysis import EquationOfState, hugoniot, plots
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", default="docs/hugoniot.png")
 parser.add_argument("--samples", type=int, help="for each model")
 args = parser.parse_args()
 
-with resources.as_file(resources.files("tfhydro.weights") / "index.csv") as index:
-    table = eos(index, n=14, select={"twist": "0.25 0.25 0.25"})
+eos = EquationOfState.shipped()
 if args.samples:
-    table = eos([tfhydro.load(row.labels["name"]).evaluate(args.samples) for row in table])
-curve = hugoniot(table, rho0=plots.EXPERIMENT_RHO0)
-plots.save(plots.hugoniot_figure({"tfhydro, n = 14": curve}), args.out)
+    results = [tfhydro.load(row.labels["name"]).evaluate(args.samples) for row in eos.rows]
+    eos = EquationOfState.fit(results, finite_size=True)
+curve = hugoniot(eos, rho0=plots.EXPERIMENT_RHO0)
+plots.save(plots.hugoniot_figure({"tfhydro": curve}), args.out)
 print(f"wrote {args.out}")

@@ -14,7 +14,7 @@ from tfhydro.analysis.table import Row
 from tfhydro.analysis.thermodynamics import Terms, ideal_free_energy, summarise
 from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.formats.cells import parse_cell
-from tfhydro.units import GPA, KB, box_length, thermal_wavelength
+from tfhydro.units import KB, box_length, thermal_wavelength
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*read as GPa")
 
@@ -164,24 +164,6 @@ def test_two_sizes_extrapolate_the_covariance():
     a, b = result(14), result(28)
     (limit,) = eos([a, b], n=math.inf)
     assert limit.cov_EP == pytest.approx(a.cov_EP + 4 * b.cov_EP)
-
-
-@given(st.floats(1, 4), st.floats(5e3, 5e5), st.sampled_from([2, 14, 54]))
-def test_the_size_correction_is_an_oscillators_energy_and_pressure(rs, T, n):
-    def ln_z(beta, volume):
-        levels = math.sqrt(4 * math.pi * n / volume) * (np.arange(2000) + 0.5)
-        return math.log(np.exp(-beta * levels).sum())
-
-    beta, volume, up, down = 1 / (KB * T), box_length(n, rs) ** 3, 1 + 1e-5, 1 - 1e-5
-    energy = (ln_z(beta * down, volume) - ln_z(beta * up, volume)) / (2e-5 * beta * n)
-    pressure = (ln_z(beta, volume * up) - ln_z(beta, volume * down)) / (2e-5 * volume * beta) * GPA
-    raw = result(n, rs, T)
-    (row,) = eos(raw, finite_size=True)
-    shift = {name: found.value - getattr(raw, name).value for name, found in row.values.items()}
-    assert (shift["E"], shift["P"]) == pytest.approx((energy, pressure), rel=1e-6)
-    assert 2 * shift["K"] + shift["Vee"] == pytest.approx(3 * pressure / GPA * volume / n, rel=1e-6)
-    assert row.values["E"].error == raw.E.error and row.cov_EP == raw.cov_EP
-    assert "F" not in row.values
 
 
 def test_a_table_is_corrected_once_and_never_in_part(tmp_path):

@@ -1,18 +1,20 @@
 """One consistent table from many results, extrapolated to infinite size where it can be."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from tfhydro.analysis.finite_size import MARK, corrected, is_corrected
+from tfhydro.analysis.finite_size import COLUMN, corrected, correction_of, stirling_remainder
 from tfhydro.analysis.reading import Columns
 from tfhydro.analysis.results import Estimate
 from tfhydro.analysis.sources import Sources, collect
 from tfhydro.analysis.table import EosTable, Row
-from tfhydro.errors import InputError
+from tfhydro.errors import InputError, warn
 from tfhydro.units import KB, NUCLEAR_MASS
 
 __all__ = ["eos"]
@@ -33,7 +35,7 @@ def eos(
     isotopes are refused, as are sizes with no state point in common. `isotope` converts every row
     to that isotope, `n` keeps one size, and `select` keeps rows by a column's text.
     `columns` names the columns of tables, as in {"Etot": "E (Ry)", "4": "P (Mbar)"}.
-    `finite_size` corrects E and P for the plasmon that a cell lacks, and leaves out F and S.
+    `finite_size` takes each row to the thermodynamic limit.
     """
     rows = collect(sources, isotope, select=select, columns=columns)
     if isotope:
@@ -55,6 +57,31 @@ def eos(
     if n == math.inf:
         rows = _of_size(rows, n)
     return EosTable(tuple(sorted(rows, key=lambda row: (row.n or 0, row.state))))
+
+
+def of_one_system(sources: Sources, **options: Any) -> list[Row]:
+    """The rows of `eos` for one curve or surface: of moving nuclei, and of one cell size.
+
+    Among several sizes that is the extrapolation, if it covers every state point.
+    """
+    rows = list(eos(sources, **options))
+    if rows[0].system.startswith("electron_gas"):
+        raise InputError(f"{rows[0].origin} is of the electron gas, and this needs hydrogen")
+    if rows[0].fixed_nuclei:
+        raise InputError(f"{rows[0].origin} has fixed nuclei, so it is not an equation of state")
+    if len({row.n for row in rows}) > 1:
+        limit = [row for row in rows if row.n == math.inf]
+        if {row.state for row in limit} != {row.state for row in rows}:
+            raise InputError(f"cannot mix n = {sizes_text(rows)} in one curve: choose one with --n")
+        warn("using the extrapolation to n = inf; see --n")
+        rows = limit
+    for a, b in itertools.pairwise(rows):
+        if a.state == b.state:
+            raise InputError(
+                f"two results at rs = {a.rs:g}, T = {a.T:g} K ({a.origin}; {b.origin}): "
+                "keep one, or choose rows with --select COLUMN=VALUE"
+            )
+    return rows
 
 
 def sizes_text(rows: list[Row]) -> str:
@@ -100,11 +127,12 @@ def _refuse_mixtures(rows: list[Row]) -> None:
         if len(kinds) > 1:
             found = "; ".join(f"{attribute} {kind} in {origin}" for kind, origin in kinds.items())
             raise InputError(f"cannot mix {what} in one curve ({found}): {advice}")
-    kinds = {is_corrected(row): row.origin for row in reversed(rows)}
-    if len(kinds) > 1:
+    corrections = {correction_of(row): row.origin for row in reversed(rows)}
+    if len(corrections) > 1:
+        found = "; ".join(f"{kind or 'none'} in {origin}" for kind, origin in corrections.items())
         raise InputError(
-            f"cannot mix rows with the finite-size correction ({kinds[True]}) and without it "
-            f"({kinds[False]}) in one curve: correct them all with --finite_size"
+            "cannot mix rows with the finite-size correction and without it, or with two kinds, "
+            f"in one curve ({found}): correct the plain rows of each with --finite_size"
         )
 
 
@@ -126,17 +154,10 @@ def _intercept_weights(sizes: list[float], errors: list[float]) -> np.ndarray:
     return np.linalg.pinv(design / sigma[:, None])[0] / sigma
 
 
-def _stirling_remainder(row: Row) -> float:
-    """ln(n!)/n − (ln n − 1): the ideal gas's size effect on −S, which is not linear in 1/n."""
-    if row.fixed_nuclei or row.n is None:
-        return 0.0
-    return math.lgamma(row.n + 1) / row.n - math.log(row.n) + 1
-
-
 def _extrapolated(rows: list[Row]) -> Row:
     """Errors are statistical only: they say nothing of how well a line in 1/n fits."""
     sizes = [row.n or math.nan for row in rows]
-    remainder = np.array([_stirling_remainder(row) for row in rows])
+    remainder = np.array([stirling_remainder(row) for row in rows])
     known = {"F": KB * rows[0].T * remainder, "S": -remainder}
     values, weights = {}, {}
     for name in rows[0].values:
@@ -151,6 +172,6 @@ def _extrapolated(rows: list[Row]) -> Row:
         n=math.inf,
         values=values,
         cov_EP=float(weights["E"] * weights["P"] @ [row.cov_EP for row in rows]),
-        labels={"source": note} | (MARK if is_corrected(rows[0]) else {}),
+        labels={"source": note} | ({COLUMN: kind} if (kind := correction_of(rows[0])) else {}),
         origin=note,
     )

@@ -2,7 +2,8 @@
 global state."""
 
 import io
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -56,15 +57,25 @@ def legend(owner: Figure | Axes, entries: Sequence[tuple[Any, str]], **options: 
         text.set(text=label, parse_math=False)
 
 
-def log_axis(axes: Axes) -> None:
-    axes.set_yscale("log")
-    low, high = axes.get_ylim()
+def footnote(figure: Figure, notes: Mapping[str, str]) -> None:
+    """A line under the figure for each labelled note that is not empty."""
+    width = int(21 * figure.get_figwidth())
+    lines = [textwrap.fill(f"{label}: {note}", width) for label, note in notes.items() if note]
+    if lines:
+        figure.supxlabel("\n".join(lines), fontsize=6, color="0.3", parse_math=False)
+
+
+def log_axis(axes: Axes, name: str = "y") -> None:
+    """A logarithmic scale with plain numbers."""
+    axes.set(**{f"{name}scale": "log"})
+    axis = getattr(axes, f"{name}axis")
+    low, high = axis.get_view_interval()
     if high > 4 * low:
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1e3 * low else (1,)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1e3 * low else (1,)))
     else:
-        axes.yaxis.set_major_locator(MaxNLocator(5))
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.yaxis.set_minor_formatter(NullFormatter())
+        axis.set_major_locator(MaxNLocator(5))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def check_figure_path(path: PathLike) -> Path:

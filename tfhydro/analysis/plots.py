@@ -13,15 +13,19 @@ from tfhydro.analysis.eos_plots import EXPERIMENT_RHO0, hugoniot_figure, isother
 from tfhydro.analysis.figures import check_figure_path, colours, legend, panels, save, style
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.structure import PAIRS, available_pairs, pair_correlation, structure_factor
+from tfhydro.analysis.surface_plots import grid_figure, isentrope_figure, state_figure
 from tfhydro.analysis.table import ENERGY_UNITS
 from tfhydro.units import RYDBERGS
 
 __all__ = [
     "EXPERIMENT_RHO0",
     "check_figure_path",
+    "grid_figure",
     "hugoniot_figure",
+    "isentrope_figure",
     "isotherm_figure",
     "save",
+    "state_figure",
     "structure_figure",
     "training_figure",
 ]

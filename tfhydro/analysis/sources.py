@@ -19,6 +19,18 @@ Source = PathLike | Result | Row
 Sources = Source | Iterable[Source]
 
 REFERENCE_DATA = Path(__file__).with_name("data")
+SHIPPED = REFERENCE_DATA / "shipped_eos.csv"
+"""The package's own table. The source `shipped` names it, unless a file has that name."""
+
+
+def _located(source: PathLike) -> Path:
+    return SHIPPED if os.fspath(source) == "shipped" and not Path(source).exists() else Path(source)
+
+
+def is_shipped(sources: Sources) -> bool:
+    """Whether the sources are the shipped table and nothing else."""
+    only = sources[0] if isinstance(sources, list | tuple) and len(sources) == 1 else sources
+    return isinstance(only, str | os.PathLike) and _located(only) == SHIPPED
 
 
 def is_run(folder: Path) -> bool:
@@ -84,7 +96,7 @@ def collect(
             rows.append(source)
         elif isinstance(source, Result):
             rows.append(Row.from_result(source))
-        elif (path := Path(source)).is_dir():
+        elif (path := _located(source)).is_dir():
             rows += _read_folder(path)
         elif path.suffix.lower() == ".json":
             rows.append(_read_result(path, path))

@@ -144,7 +144,7 @@ class EosTable:
         first = self.rows[0]
         notes = [None if first.system == "hydrogen" else first.system]
         notes += [first.isotope, first.twist and f"twist {first.twist}"]
-        notes.append(first.labels.get("finite_size") and "finite-size corrected")
+        notes.append((kind := first.labels.get("finite_size")) and f"{kind} size correction")
         table = Table(title=Text(", ".join(filter(None, notes))), box=box.SIMPLE_HEAD, padding=0)
         names = ["E", "P", *(["F"] if any("F" in row.values for row in self) else [])]
         per = "electron" if first.system.startswith("electron_gas") else "atom"

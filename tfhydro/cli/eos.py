@@ -33,9 +33,18 @@ class _AddColumns(argparse.Action):
             columns[column] = meaning.strip()
 
 
-def add_source_arguments(parser: argparse.ArgumentParser, sources: str) -> None:
+def add_source_arguments(
+    parser: argparse.ArgumentParser, sources: str, default: list[Path] | None = None
+) -> None:
     """The options that `eos`, `hugoniot` and `plot` share."""
-    parser.add_argument("sources", nargs="+", type=Path, metavar="RUN_OR_TABLE", help=sources)
+    parser.add_argument(
+        "sources",
+        nargs="*" if default else "+",
+        default=default,
+        type=Path,
+        metavar="RUN_OR_TABLE",
+        help=sources,
+    )
     parser.add_argument("--isotope", choices=("D", "H"), help="convert every row to this isotope")
     parser.add_argument("--n", type=float, help="keep one cell size; inf is the extrapolation")
     parser.add_argument(
@@ -56,7 +65,7 @@ def add_source_arguments(parser: argparse.ArgumentParser, sources: str) -> None:
     parser.add_argument(
         "--finite_size",
         action="store_true",
-        help="correct E and P for the plasmon that a finite cell lacks",
+        help="take each row from its finite cell to the thermodynamic limit",
     )
 
 

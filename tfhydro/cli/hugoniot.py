@@ -1,23 +1,27 @@
-"""`tfhydro hugoniot`: the shock Hugoniot of runs or a table."""
+"""`tfhydro hugoniot`: the shock Hugoniot of the shipped table, of runs or of another table."""
 
 import argparse
 import re
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from tfhydro.analysis.reading import LOWEST_ENERGY
-from tfhydro.analysis.results import Estimate
 from tfhydro.analysis.shock import DEUTERIUM_RHO0, Hugoniot, Point, hugoniot
+from tfhydro.analysis.sources import is_shipped
+from tfhydro.analysis.statistics import Estimate
 from tfhydro.analysis.table import ENERGY_UNITS, write_csv
-from tfhydro.cli.eos import add_source_arguments
+from tfhydro.cli.report import print_table
+from tfhydro.cli.surface import (
+    add_surface_arguments,
+    check_outputs,
+    fitted,
+    label,
+    source_options,
+    warn_of_references,
+)
 from tfhydro.errors import InputError
-from tfhydro.formats.files import refuse_overwriting
 
-HELP = "solve the shock Hugoniot on each isotherm of runs or a table"
+HELP = "solve the shock Hugoniot of the shipped equation of state, of runs or of a table"
 
 
 def _energy(text: str) -> float:
@@ -42,55 +46,81 @@ def add_start_arguments(parser: argparse.ArgumentParser, rho0: str) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_source_arguments(parser, "a table, a run, a folder of runs, or saved `evaluate --json`")
+    add_surface_arguments(parser)
     add_start_arguments(parser, f"{DEUTERIUM_RHO0} for D")
+    parser.add_argument(
+        "--T", type=float, nargs="+", help="temperatures in K on the fitted surface"
+    )
+    parser.add_argument(
+        "--reshock",
+        type=float,
+        metavar="P",
+        help="start a second shock from the first one's state at this pressure in GPa",
+    )
+    parser.add_argument(
+        "--continuous",
+        action="store_true",
+        help="fit one surface to the sources, in place of solving each isotherm",
+    )
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="save the points as CSV")
 
 
 def no_points(curve: Hugoniot) -> InputError:
     """The error for a table in which no isotherm brackets the root."""
     lines = ["no isotherm brackets the Hugoniot:", *map(str, curve.unbracketed)]
+    if not curve.unbracketed:
+        lines = [f"no shock from rho = {curve.rho0:.4g} g/cm3 ends inside the data"]
     if curve.E0 < LOWEST_ENERGY:
         lines.append(f"E0 was read as {curve.E0:g} Ha; give another unit as in --E0=-15.886eV")
     return InputError("\n  ".join(lines))
 
 
-def _table(curve: Hugoniot) -> Table:
+def _print(curve: Hugoniot) -> None:
     start = f"rho0 = {curve.rho0:g} g/cm3, E0 = {curve.E0:.6g} Ha/atom, P0 = {curve.P0:g} GPa"
-    table = Table(title=f"{curve.isotope} from {start}", box=box.SIMPLE_HEAD)
-    for heading in ("T (K)", "rs", "rho (g/cm3)", "compression", "P (GPa)"):
-        table.add_column(heading, justify="right", overflow="fold")
-    for point in curve.points:
-        table.add_row(
-            f"{point.T:.7g}",
+    print(f"{curve.isotope} from {start}")
+    if curve.first_shock:
+        print(f"This is the first shock's state at {curve.first_shock.T:.0f} K, and is at rest.")
+    rows = [
+        [
+            f"{point.T:.0f}",
             f"{point.rs:.3f}",
             f"{point.rho:.4f}",
-            str(Estimate(point.compression, point.compression_error)),
-            str(Estimate(point.P, point.P_error)),
-        )
-    return table
+        ]
+        + [
+            Estimate(getattr(point, name), getattr(point, f"{name}_error"))
+            for name in ("compression", "P", "Us", "up")
+        ]
+        for point in curve.points
+    ]
+    print_table(
+        ("T (K)", "rs", "g/cm3", "compression", "P (GPa)", "Us (km/s)", "up (km/s)"),
+        rows,
+        dense=True,
+    )
+    errors = "the total of the budget that `state` lists" if curve.continuous else "statistical only"
+    print(f"Errors are {errors}." + f" Rows: {curve.corrections}." * bool(curve.corrections))
+    for gap in curve.unbracketed:
+        print(gap)
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    curve = hugoniot(
-        args.sources,
-        rho0=args.rho0,
-        E0=args.E0,
-        P0=args.P0,
-        isotope=args.isotope,
-        n=args.n,
-        select=dict(args.select),
-        columns=args.columns,
-        finite_size=args.finite_size,
-    )
+    check_outputs(args)
+    start = {"rho0": args.rho0, "E0": args.E0, "P0": args.P0}
+    if args.continuous or args.T or args.reshock is not None or is_shipped(args.sources):
+        surface = fitted(args)
+        curve = hugoniot(surface, T=args.T, reshock=args.reshock, **start)
+        warn_of_references(args, surface, [point.T for point in curve.points])
+    else:
+        curve = hugoniot(args.sources, **start, **source_options(args))
     if not curve.points:
         raise no_points(curve)
     report = curve.to_dict()
     if args.out:
-        refuse_overwriting(args.out, args.sources)
         write_csv(args.out, list(Point._fields), [list(p.values()) for p in report["points"]])
+    if args.plot:
+        from tfhydro.analysis import plots
+
+        plots.save(plots.hugoniot_figure({label(args): curve}), args.plot)
     if not args.json:
-        Console().print(_table(curve))
-        for gap in curve.unbracketed:
-            print(gap)
+        _print(curve)
     return report

@@ -26,6 +26,7 @@ from tfhydro.config.options import suggestion
 from tfhydro.errors import InputError, RunError, TfhydroWarning
 
 COMMANDS = {
+    **{name: name for name in ("state", "isentrope", "table")},
     **{name: name for name in ("train", "evaluate", "sample", "scan", "eos", "hugoniot")},
     **{name: name for name in ("structure", "plot", "scf", "plan", "bench")},
     "import": "convert",

@@ -11,7 +11,14 @@ from tfhydro.analysis.finite_size import corrected
 from tfhydro.analysis.history import read_history
 from tfhydro.analysis.samples import SAMPLE_SUFFIXES
 from tfhydro.analysis.shock import Hugoniot
-from tfhydro.analysis.sources import collect, is_run, refuse_mixed_systems, runs_in, selected
+from tfhydro.analysis.sources import (
+    SHIPPED,
+    collect,
+    is_run,
+    refuse_mixed_systems,
+    runs_in,
+    selected,
+)
 from tfhydro.analysis.structure import BINS
 from tfhydro.analysis.table import ENERGY_UNITS, EosTable, Row
 from tfhydro.cli.eos import add_source_arguments
@@ -23,7 +30,9 @@ HELP = "draw training curves, g(r), isotherms or the Hugoniot"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_source_arguments(parser, "runs, folders of runs, tables, saved results or files of samples")
+    add_source_arguments(
+        parser, "runs, folders of runs, tables, saved results, files of samples, or `shipped`"
+    )
     parser.add_argument("--out", type=Path, required=True, help="a .pdf, .png, .svg or .jpg file")
     parser.add_argument(
         "--kind",
@@ -96,8 +105,12 @@ def _curves(tables: dict[str, EosTable], args: argparse.Namespace) -> dict[str, 
     rho0 = args.rho0
     if rho0 is None and not any(row.isotope == "H" for table in tables.values() for row in table):
         rho0 = EXPERIMENT_RHO0
+    start = {"rho0": rho0, "E0": args.E0, "P0": args.P0}
     try:
-        return {k: hugoniot(rows, rho0=rho0, E0=args.E0, P0=args.P0) for k, rows in tables.items()}
+        return {
+            name: hugoniot(table, **start, continuous=table.rows[0].origin.startswith(str(SHIPPED)))
+            for name, table in tables.items()
+        }
     except InputError as error:
         if args.kind or args.rho0 is not None or args.E0 is not None:
             raise

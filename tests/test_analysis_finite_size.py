@@ -1,0 +1,126 @@
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize, special
+
+from tfhydro.analysis import eos, fermi_gas, finite_size, screening
+from tfhydro.analysis.results import Estimate
+from tfhydro.analysis.table import Row
+from tfhydro.errors import InputError, TfhydroWarning
+from tfhydro.units import GPA, KB, box_length
+
+MADELUNG = 2.837297479
+
+
+def row(**changes):
+    values = dict.fromkeys(
+        ("F", "F_excess", "E", "P", "S", "K", "Vpp", "Vep", "Vee"), Estimate(0, 1)
+    )
+    plain = Row(rs=1.86, T=31250, n=14, isotope="D", twist="0.25 0.25 0.25", values=values)
+    return replace(plain, **changes)
+
+
+@pytest.mark.parametrize("nuclei", [False, True])
+def test_a_hot_plasma_has_debye_and_hueckels_size_effect(nuclei):
+    """By Poisson's formula, ∫ − Σ of ln(1 + κ²/k²) is a sum over images of a screened potential."""
+    n, rs, kT = 200, 100.0, 0.05
+    kappa_L = math.sqrt((1 + nuclei) * 3 / (rs**3 * kT)) * box_length(n, rs)
+    R = np.linalg.norm(list(itertools.product(range(-4, 5), repeat=3)), axis=1)
+    R = R[R > 0]
+
+    def up_to_a_constant(x):
+        return math.log(x) + np.sum((1 + x * R) * np.exp(-x * R) / R**3) / (4 * math.pi)
+
+    exact = up_to_a_constant(kappa_L) - up_to_a_constant(2 * kappa_L)
+    found = [screening.missing_free_energy(n, rs, t, nuclei) / t for t in (kT, kT / 4)]
+    assert found[0] - found[1] == pytest.approx(exact, abs=1e-3)
+
+
+def test_weak_coupling_leaves_the_madelung_term():
+    n, rs, kT = 14, 1e3, 1e4
+    found = screening.missing_free_energy(n, rs, kT, nuclei=True)
+    assert found == pytest.approx(2 * n * MADELUNG / (2 * box_length(n, rs)), rel=1e-3)
+
+
+def test_the_ground_state_has_the_plasmon_and_the_next_term():
+    """At small k, g = ω_p/2 + (k kF/2π) ∫ ln[3u² (1 − u arctan 1/u)] du.
+
+    The integral less the sum of |m| is 5.264/2π², with the constant of Drummond, Needs, Sorouri
+    and Foulkes (PRB 78, 125106) for a cube.
+    """
+    n, rs = 2 * 10**6, 2.0
+    slope = integrate.quad(lambda u: math.log(3 * u**2 * (1 - u * math.atan(1 / u))), 0, 300)[0]
+    slope = (slope - 0.6 / 300) * (9 * math.pi / 4) ** (1 / 3) / rs / (2 * math.pi)
+    following = slope * 2 * math.pi / box_length(n, rs) * 5.264 / (2 * math.pi**2)
+    found = screening.missing_free_energy(n, rs, 1e-7, nuclei=False)
+    assert found - math.sqrt(3 / rs**3) / 2 == pytest.approx(following, rel=0.01)
+
+
+@pytest.mark.parametrize("twist", [(0, 0, 0), (0.25, 0.1, -0.4)])
+def test_free_electrons_in_a_cell_match_enumeration(twist):
+    L, kT = 5.0, 0.3
+    waves = np.array(list(itertools.product(range(-3, 4), repeat=3))) + twist
+    levels = np.sort((2 * math.pi / L) ** 2 / 2 * (waves**2).sum(axis=1))[:100]
+    states = levels[np.array(list(itertools.combinations(range(100), 3)))].sum(axis=1)
+    exact = -2 * kT * special.logsumexp(-states / kT)
+    assert fermi_gas.cell_free_energy(6, L, kT, twist) == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.parametrize("theta", [0.02, 0.5, 30])
+def test_the_bulk_fermi_gas_matches_quadrature(theta):
+    def moment(f, eta):
+        return (
+            1.5 * theta**1.5 * integrate.quad(lambda e: e**0.5 * f(eta - e), 0, 99, points=[50])[0]
+        )
+
+    eta = optimize.brentq(lambda eta: moment(special.expit, eta) - 1, -9, 60)
+    kT = theta * fermi_gas.fermi_energy(2.0)
+    exact = kT * (eta - moment(lambda z: np.logaddexp(0, z), eta))
+    assert fermi_gas.bulk_free_energy(2.0, kT) == pytest.approx(exact, rel=1e-7)
+
+
+def test_a_hot_cell_has_no_shell_effect_and_stirlings_remainder():
+    assert fermi_gas.shell_effect(14, 1.86, 1.0, (0, 0, 0)) / 14 == pytest.approx(0, abs=1e-5)
+    stirling = 2 * (math.lgamma(8) - 7 * math.log(7) + 7)
+    assert fermi_gas.fixed_number_cost(14, 1.86, 1e4) / 1e4 == pytest.approx(stirling, rel=1e-5)
+
+
+def test_a_dense_electron_gas_is_taken_from_its_cell_to_the_free_bulk():
+    rs, kT, twist = 1e-3, 1e5, (0, 0, 0)
+    gas = row(rs=rs, T=kT / KB, system="electron_gas", fixed_nuclei=True, twist="0 0 0")
+    cell = fermi_gas.cell_free_energy(14, box_length(14, rs), kT, twist) / 14
+    shift = finite_size.shifts(gas)["F"]
+    assert shift == pytest.approx(fermi_gas.bulk_free_energy(rs, kT) - cell, rel=0.02)
+
+
+@pytest.mark.parametrize(("twist", "kelvin"), [("0.25 0.25 0.25", 125000), ("0 0 0", 31250)])
+def test_every_shift_follows_from_that_of_the_free_energy(twist, kelvin):
+    def F(T=1.0, V=1.0):
+        return finite_size.shifts(row(twist=twist, T=kelvin * T, rs=1.86 * V ** (1 / 3)))["F"]
+
+    (found,) = eos(row(twist=twist, T=kelvin), finite_size=True)
+    shift = {name: value for name, (value, _) in found.values.items()}
+    volume = 4 / 3 * math.pi * 1.86**3
+    assert shift["S"] * KB * kelvin == pytest.approx((F(T=0.98) - F(T=1.02)) / 0.04, abs=2e-5)
+    assert shift["P"] * volume / GPA == pytest.approx((F(V=0.98) - F(V=1.02)) / 0.04, abs=2e-5)
+    assert sum(shift[name] for name in ("K", "Vpp", "Vep", "Vee")) == pytest.approx(shift["E"])
+    assert {error for _, error in found.values.values()} == {1}
+
+
+def test_corrected_sizes_are_extrapolated_with_no_second_stirling_term():
+    rows = [replace(finite_size.corrected(row(n=n)), values=row().values) for n in (14, 32)]
+    (limit,) = eos(rows, n=math.inf)
+    assert limit.values["F"].value == 0 and limit.labels["finite_size"] == "rpa"
+
+
+def test_a_table_with_the_old_correction_says_so_and_is_kept(tmp_path):
+    path = tmp_path / "old.csv"
+    path.write_text("rs,T,n,E (Ha),P (GPa),finite_size\n2,31250,14,-0.344,109,plasmon\n")
+    assert "plasmon" in str(eos(path).table().title)
+    with pytest.warns(TfhydroWarning, match="plasmon correction"):
+        assert eos(path, finite_size=True)["E"] == [-0.344]
+    with pytest.raises(InputError, match="two kinds"):
+        eos([path, finite_size.corrected(row())])

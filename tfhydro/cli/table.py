@@ -1,0 +1,49 @@
+"""`tfhydro table`: a rectangular table for another program."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from tfhydro.analysis.export import POINTS, SUFFIXES, write_table
+from tfhydro.cli import surface
+
+HELP = "write the equation of state on a grid, as CSV or for SESAME's or WoMa's readers"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the table")
+    parser.add_argument(
+        "--format", choices=SUFFIXES, help="default: sesame for .ses or .sesame, and otherwise csv"
+    )
+    for name, unit in (("rho", "g/cm3"), ("T", "K")):
+        text = f"in {unit} (default: the largest rectangle inside the data)"
+        parser.add_argument(f"--{name}", type=float, nargs=2, metavar=("FROM", "TO"), help=text)
+    parser.add_argument(
+        "--points",
+        type=int,
+        nargs=2,
+        default=POINTS,
+        metavar=("DENSITIES", "TEMPERATURES"),
+        help="evenly spaced in their logarithms (default: {} {})".format(*POINTS),
+    )
+    surface.add_surface_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    surface.check_outputs(args)
+    eos = surface.fitted(args)
+    kind = args.format or ("sesame" if args.out.suffix.lower() in (".ses", ".sesame") else "csv")
+    grid = write_table(eos, args.out, kind, rho=args.rho, T=args.T, points=args.points)
+    rho, T = grid.rho[0], grid.T[:, 0]
+    surface.warn_of_references(args, eos, T)
+    if args.plot:
+        from tfhydro.analysis import plots
+
+        plots.save(plots.grid_figure(eos, grid, surface.label(args)), args.plot)
+    if not args.json:
+        print(
+            f"wrote {args.out} ({kind}): {eos.isotope} at {len(rho)} densities from {rho[0]:.4g} "
+            f"to {rho[-1]:.4g} g/cm3 and {len(T)} temperatures from {T[0]:.0f} to {T[-1]:.0f} K"
+        )
+    report = {"out": str(args.out), "format": kind, "isotope": eos.isotope}
+    return report | {"rho": rho.tolist(), "T": T.tolist(), "corrections": eos.corrections}
