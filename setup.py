@@ -28,6 +28,7 @@ setup(
         "ase",
         "filelock",
         "matplotlib",
+        "platformdirs",
         "psutil",
         "pyyaml",
         "rich",

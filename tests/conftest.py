@@ -11,7 +11,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault(
     "XLA_FLAGS",
     "--xla_backend_optimization_level=1 "
-    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer",
+    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer,"
+    "xla_cpu_disable_new_fusion_emitters",
 )
 # One fresh cache of kernels, which the workers and their subprocesses inherit.
 if "TFHYDRO_CACHE" not in os.environ:

@@ -242,6 +242,14 @@ def test_the_least_recently_used_entry_goes_and_no_other_file(tmp_path):
     assert all(path.exists() for path in others)
 
 
+def test_the_cache_is_on_by_default_in_the_users_own_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("TFHYDRO_CACHE")
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    chosen().put("a", b"kept")
+    assert chosen().get("a") == b"kept" and len(list(tmp_path.rglob("tfhydro/*/*.kernel"))) == 1
+
+
 def test_writers_at_once_leave_whole_entries(tmp_path, caplog):
     seen = set()
 

@@ -11,6 +11,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+import platformdirs
+
 LIMIT = 2**30
 """The most bytes that the entries take."""
 
@@ -51,7 +53,8 @@ class Store:
                     opener = functools.partial(os.open, mode=0o600, dir_fd=folder)
                     with open(draft, "xb", opener=opener) as file:
                         file.write(_seal(name, data) + data)
-                    os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+                    with contextlib.suppress(FileNotFoundError):  # Another job has trimmed it.
+                        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
                 finally:
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(draft, dir_fd=folder)
@@ -103,8 +106,8 @@ class Store:
 
 
 def chosen() -> Store | None:
-    """The store that TFHYDRO_CACHE names, or None if it is `off`."""
-    setting = os.environ.get("TFHYDRO_CACHE") or "off"
+    """The store that TFHYDRO_CACHE names, by default the user's own, or None if it is `off`."""
+    setting = os.environ.get("TFHYDRO_CACHE") or platformdirs.user_cache_dir("tfhydro")
     return None if setting.lower() == "off" else _store(setting)
 
 
