@@ -36,5 +36,6 @@ def test_shipped_models_in_float64(name):
         compare(tfhydro.load(name, precision="float64"), PINNED[name], 1e-8)
 
 
-def test_format_1_compiled_in_mixed_precision():
-    compare(tfhydro.load(DATA / "format-1/weights.pkl"), PINNED["format-1"], 5e-5)
+def test_format_1_compiled():
+    model = tfhydro.load(DATA / "format-1/weights.pkl", precision="float64")
+    compare(model, PINNED["format-1"], 1e-8)

@@ -85,6 +85,7 @@ class AutomaticWavefunction(Wavefunction):
         x: tf.Tensor,
         probe: tf.Tensor | None,
         scores: bool,
+        phase: bool = True,
     ) -> Kinetic:
         """Always with the exact Laplacian."""
         samples = [
@@ -114,7 +115,7 @@ class AutomaticWavefunction(Wavefunction):
             rows = [weights.flatten(inner.gradient(p, weights.variables)) / size for p in log_psi]
         sign = invert(jacobian(self.displace(flat, state.nuclei, x, True))).sign
         rows = tf.cast(tf.stack(rows), self.precision)
-        return Kinetic(energy[None], rows[None], real[None], ~(sign > 0))
+        return Kinetic(energy[None], rows[None], log_psi[0][:1], real[None], ~(sign > 0))
 
 
 def _called(backflow: Any, nuclei: tf.Tensor, electrons: tf.Tensor) -> tf.Tensor:

@@ -31,6 +31,8 @@ class Kinetic(NamedTuple):
 
     energy: tf.Tensor
     scores: tf.Tensor
+    log_abs: tf.Tensor
+    """ln |Ψ|, [B]."""
     drift: tf.Tensor
     """∇ ln |Ψ|, [B, n, 3]."""
     folded: tf.Tensor
@@ -44,11 +46,13 @@ def local_kinetic(
     x: tf.Tensor,
     probe: tf.Tensor | None,
     scores: bool,
+    phase: bool,
 ) -> Kinetic:
     """K_loc = -½(∇² ln Ψ + ∇ ln Ψ·∇ ln Ψ) at x [B, n, 3].
 
     It is unbiased for a `probe` [B, n, 3] of random signs, and exact without one. For
-    `scores`, w holds one copy of the weights for each sample.
+    `scores`, w holds one copy of the weights for each sample. Without `phase`, the imaginary parts
+    are left out, which saves a pass.
     """
     batch, n, dtype = x.shape[0], x.shape[1], w["head/w"].dtype
     forward = _Pass(net, w, state, x, scores, tangents=True)
@@ -57,7 +61,7 @@ def local_kinetic(
     slater, inverse = Slater(basis, state, z), invert(J)
     g, frozen = _parts(slater.gradient()), tf.cast(inverse.matrix, dtype)
     backward = [forward.backward(g[0], 0.5 * tf.linalg.matrix_transpose(frozen))]
-    if len(g) > 1:  # Im y = Im g·z does not involve J.
+    if len(g) > 1 and phase:  # Im y = Im g·z does not involve J.
         backward.append(_Pass(net, w, state, x, scores, tangents=False).backward(g[1]))
 
     def along(v: tf.Tensor) -> tf.Tensor:
@@ -96,15 +100,17 @@ def local_kinetic(
     movers = net.targets((moving[:, None] + moving) * (1 - np.eye(len(moving))))  # in each pair
     seconds = [f.laplacian(count) for f, count in zip(forward.functions, movers, strict=True)]
     laplacian += tf.stack([_contract(each.pairs, seconds) for each in backward], axis=1)
-    laplacian = tf.cast(laplacian, tf.float64) + tf.stack(_parts(slater.curvature(J)), axis=1)
 
-    slopes = [tf.reshape(b.x, part.shape) + part for b, part in zip(backward, g, strict=True)]
+    slopes = [
+        tf.reshape(backward[0].x, g[0].shape) + g[0],
+        *(tf.linalg.matvec(J, i) for i in g[1:]),
+    ]
     slope = slopes[0] if len(g) == 1 else tf.complex(*slopes)
-    energy = -0.5 * (laplacian + tf.stack(_parts(tf.reduce_sum(slope * slope, axis=1)), axis=1))
+    rest = _parts(slater.curvature(J) + tf.reduce_sum(slope * slope, axis=1))[: len(backward)]
+    energy = -0.5 * (tf.cast(laplacian, tf.float64) + tf.stack(rest, axis=1))
     rows = [pack(b.weights) if scores else tf.zeros([batch, 0], dtype) for b in backward]
-    return Kinetic(
-        energy, tf.stack(rows, axis=1), tf.reshape(slopes[0], x.shape), ~(inverse.sign > 0)
-    )
+    log_abs, drift = slater.log_abs + 0.5 * inverse.log_det, tf.reshape(slopes[0], x.shape)
+    return Kinetic(energy, tf.stack(rows, axis=1), log_abs, drift, ~(inverse.sign > 0))
 
 
 class _Nodes(NamedTuple):

@@ -84,7 +84,8 @@ class Features:
         g = Geometry(d, L, distinct.ravel())
         r, u = self._spread(g.r), self._spread(distinct.ravel() / g.r)
         rate = np.pad(1 / FEATURE_RANGES, (0, self._count - self.RADIAL))
-        decay = barrier(tf.exp(r * -rate) * distinct[:, None, :, None])
+        few = barrier(tf.exp(g.r[:, 0] * -rate[: self.RADIAL, None]) * distinct.ravel())
+        decay = self._by_feature(few, tf.eye(self.RADIAL, self._count, dtype=d.dtype))
         chain = _exponential([decay * -(rate ** (k + 2)) for k in range(3)], u)
         return g, (r * rate + (rate > 0) * 1.0) * decay, chain
 
@@ -105,8 +106,12 @@ class Features:
         return barrier(tf.transpose(rows, [0, 2, 1, 3, 4]))
 
     def _project(self, d: tf.Tensor) -> tf.Tensor:
-        rows = tf.matmul(d[:, :, 0], self._frequency, transpose_a=True)
-        return tf.reshape(rows, [d.shape[0], self._pairs[0], 1, self._pairs[1], -1])
+        return self._by_feature(d[:, :, 0], self._frequency)
+
+    def _by_feature(self, x: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """x [B, k, pairs] times weights [k, F], as the one row of a jet."""
+        rows = tf.matmul(x, weights, transpose_a=True)
+        return tf.reshape(rows, [x.shape[0], self._pairs[0], 1, self._pairs[1], -1])
 
     def at(self, tangents: bool) -> tf.Tensor:
         """The features and, if asked for, their gradients."""

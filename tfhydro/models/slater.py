@@ -45,12 +45,13 @@ def log_slater(basis: CellBasis, state: Determinant, z: tf.Tensor) -> list[tf.Te
 
 
 class Slater:
-    """The first two derivatives of ln Φ at z [B, n, 3], by hand."""
+    """ln |Φ| and the first two derivatives of ln Φ at z [B, n, 3], by hand."""
 
     def __init__(self, basis: CellBasis, state: Determinant, z: tf.Tensor) -> None:
         self._batch, half = z.shape[0], z.shape[1] // 2
         self._orbitals = basis.orbitals(tf.reshape(z, [-1, half, 3]), *state.by_spin(), 2)
-        self._inverse = invert(self._orbitals[:, 0]).matrix
+        self._inverse, log_det, _ = invert(self._orbitals[:, 0])
+        self.log_abs = tf.reduce_sum(tf.reshape(log_det, [-1, 2]), axis=1)
 
     def _own(self, rows: slice) -> tf.Tensor:
         """(∂Φ)/Φ for derivatives that act on one electron, [2B, n/2, derivative]."""

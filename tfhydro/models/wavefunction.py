@@ -51,8 +51,12 @@ class Wavefunction(Network, ABC):
         x: tf.Tensor,
         probe: tf.Tensor | None,
         scores: bool,
+        phase: bool = True,
     ) -> Kinetic:
-        """K_loc = -½ ∇²Ψ/Ψ. A `probe` [B, n, 3] of random signs allows an unbiased estimate."""
+        """K_loc = -½ ∇²Ψ/Ψ. A `probe` [B, n, 3] of random signs allows an unbiased estimate.
+
+        Without `phase`, the imaginary parts may be left out.
+        """
 
     @staticmethod
     @abstractmethod
@@ -101,6 +105,7 @@ class NeuralWavefunction(Wavefunction):
         x: tf.Tensor,
         probe: tf.Tensor | None,
         scores: bool,
+        phase: bool = True,
     ) -> Kinetic:
         w = self.unpack(flat, x.shape[0] if scores else 1)
-        return local_kinetic(self.backflow, self.basis, w, state, x, probe, scores)
+        return local_kinetic(self.backflow, self.basis, w, state, x, probe, scores, phase)

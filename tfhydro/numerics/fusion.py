@@ -1,5 +1,7 @@
 """Steering XLA's fusion."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 
@@ -13,6 +15,11 @@ def barrier(x: tf.Tensor) -> tf.Tensor:
     if tf.executing_eagerly() or tf.__internal__.get_enclosing_xla_context() is None:
         return x
     return gen_xla_ops.xla_optimization_barrier([x])[0]
+
+
+def elementwise(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
+    """`function(x)` in one long loop. XLA vectorises no costly one over a short last axis."""
+    return tf.reshape(barrier(function(barrier(tf.reshape(x, [-1])))), x.shape)
 
 
 @tf.RegisterGradient("XlaOptimizationBarrier")

@@ -1,10 +1,23 @@
-"""Matrix inverses and determinants over a batch."""
+"""Matrix products, inverses and determinants over a batch."""
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.kernels import compiled
+
+
+def real_matmul(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """a @ b as one real product, which XLA does several times faster. Only a may be real alone."""
+    if not b.dtype.is_complex:
+        return a @ b
+    real, imaginary = tf.math.real(b), tf.math.imag(b)
+    b = tf.concat([real, imaginary], axis=-1)
+    if a.dtype.is_complex:
+        a = tf.concat([tf.math.real(a), tf.math.imag(a)], axis=-1)
+        b = tf.concat([b, tf.concat([-imaginary, real], axis=-1)], axis=-2)
+    return tf.complex(*tf.split(barrier(a) @ barrier(b), 2, axis=-1))
 
 
 class Inverse(NamedTuple):

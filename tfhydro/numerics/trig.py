@@ -4,15 +4,15 @@ import math
 
 import tensorflow as tf
 
-from tfhydro.numerics.derivatives import hand_derivative
+from tfhydro.numerics.derivatives import hand_derivative, in_kernel
 from tfhydro.numerics.fusion import barrier
 
-_TAYLOR = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(6)]
+_TAYLOR = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
 
 
 def sin_turns(t: tf.Tensor) -> tf.Tensor:
-    """sin(2πt). In float32 a polynomial, because XLA does not vectorise its own sine on a CPU."""
-    if t.dtype == tf.float64:
+    """sin(2πt). In a kernel a polynomial, as XLA does not vectorise its own sine on a CPU."""
+    if t.dtype == tf.float64 and not in_kernel():
         return tf.sin(2 * math.pi * t)
 
     @hand_derivative
@@ -25,8 +25,8 @@ def sin_turns(t: tf.Tensor) -> tf.Tensor:
 def _polynomial(t: tf.Tensor) -> tf.Tensor:
     t = t - tf.floor(t + 0.5)
     t = tf.maximum(tf.minimum(t, 0.5 - t), -0.5 - t)
-    square, total = t * t, _TAYLOR[-1]
-    for coefficient in _TAYLOR[-2::-1]:
+    square, (total, *lower) = t * t, _TAYLOR[: None if t.dtype == tf.float64 else 6][::-1]
+    for coefficient in lower:
         total = total * square + coefficient
     return total * t
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfhydro.numerics.forms import Part
 from tfhydro.numerics.fusion import barrier
+from tfhydro.numerics.linalg import real_matmul
 from tfhydro.numerics.trig import cas_turns, complex_type, phase_turns
 from tfhydro.orbitals.basis import AtomicBasis
 
@@ -29,7 +30,9 @@ class CellBasis(Part):
         self.L = tf.constant(L, tf.float64)
         self.gaussians = n * atomic.contraction.shape[1] if atomic else 0
         self.size = self.gaussians + len(waves)
-        exponents = atomic.exponents if atomic else np.ones(1)
+        if not atomic:
+            return
+        exponents = atomic.exponents
         # How many periodic images of a Gaussian count on each side, in float32 and in float64.
         reaches = (math.sqrt(decay / exponents.min()) for decay in (14, 32))
         self._images = tuple(math.ceil(reach / L - 0.5) for reach in reaches)
@@ -57,14 +60,14 @@ class CellBasis(Part):
         orders = _ORDERS[: (1, 4, 13)[derivatives]]
         r = tf.transpose(points, [0, 2, 1]) * tf.cast(1 / self.L, points.dtype)
         twist = tf.cast(twist, r.dtype)
-        parts = []
+        coefficients, parts = tf.cast(coefficients, self.field(r.dtype)), []
         if self.atomic:
             centres = tf.transpose(tf.cast(nuclei / self.L, r.dtype), [0, 2, 1])
-            parts.append(self._gaussians(self.atomic, r, centres, twist, orders))
+            values = self._gaussians(self.atomic, r, centres, twist, orders)
+            parts.append(_combined(values, coefficients[:, : self.gaussians]))
         if len(self.waves):
-            parts.append(self._waves(r, twist, orders))
-        values = tf.concat(parts, axis=2)
-        return tf.matmul(values, tf.cast(coefficients, values.dtype)[:, None], transpose_a=True)
+            parts.append(self._waves(r, twist, orders, coefficients[:, self.gaussians :]))
+        return tf.add_n(parts)
 
     def _gaussians(
         self,
@@ -102,29 +105,39 @@ class CellBasis(Part):
         contraction = tf.constant(atomic.contraction.T, product.dtype)
         values = tf.reshape(contraction @ product, [*product.shape[:2], -1, *d.shape[-2:]])
         if self.twisted:
-            values *= phase_turns(tf.reduce_sum(twist * cell, axis=1, keepdims=True))
-        return tf.reshape(
-            tf.transpose(values, [0, 1, 3, 2, 4]), [*values.shape[:2], self.gaussians, -1]
-        )
+            turns = twist * cell
+            values *= phase_turns(turns[:, :1] + turns[:, 1:2] + turns[:, 2:])
+        values = tf.transpose(values, [0, 1, 4, 3, 2])
+        return tf.reshape(values, [*values.shape[:3], self.gaussians])
 
-    def _waves(self, r: tf.Tensor, twist: tf.Tensor, orders: np.ndarray) -> tf.Tensor:
-        field = self.field(r.dtype)
+    def _waves(
+        self, r: tf.Tensor, twist: tf.Tensor, orders: np.ndarray, coefficients: tf.Tensor
+    ) -> tf.Tensor:
+        """The waves' share of the orbitals. Derivatives act on the coefficients."""
+        field, batch = coefficients.dtype, r.shape[0]
         unit, norm = tf.cast(2 * math.pi / self.L, field), tf.cast(self.L**-1.5, r.dtype)
-        turns = tf.constant(self.waves, r.dtype) @ r
-        values = [tf.cast(barrier(cas_turns(turns) * norm), field)[:, None]]
-        if self.twisted:
-            values[0] *= phase_turns(twist[:, None] @ r)[:, None]
+        turns = tf.matmul(r, tf.constant(self.waves.T, r.dtype), transpose_a=True)
 
-        def gradient(f: tf.Tensor, mirrored: tf.Tensor, sign: float) -> tf.Tensor:
-            # ∇ cas(G·r) = G cas(-G·r). A new axis of three follows the batch axis.
-            result = mirrored[:, None] * barrier(unit * (sign * self.waves.T[:, None, :, None]))
+        def gradient(c: tf.Tensor) -> tf.Tensor:
+            # ∇ cas(G·r) = G cas(-G·r). [B, waves, D, N] becomes [B, waves, 3D, N].
+            result = tf.reverse(c, [1])[:, :, None] * (unit * -self.waves[:, :, None, None])
             if self.twisted:
-                result += f[:, None] * (1j * unit * tf.cast(twist, field))[:, :, None, None, None]
-            return tf.reshape(result, [r.shape[0], -1, *turns.shape[1:]])
+                result += (
+                    c[:, :, None] * (1j * unit * tf.cast(twist, field))[:, None, :, None, None]
+                )
+            return barrier(tf.reshape(result, [*c.shape[:2], -1, c.shape[3]]))
 
-        mirrored = tf.reverse(values[0], [2])
-        if len(orders) > 1:
-            values.append(gradient(values[0], mirrored, 1))
-        if len(orders) > 4:
-            values.append(gradient(values[1], gradient(mirrored, values[0], -1), 1))
-        return tf.concat(values, axis=1)
+        columns = [coefficients[:, :, None]]
+        while sum(c.shape[2] for c in columns) < len(orders):
+            columns.append(gradient(columns[-1]))
+        columns = tf.reshape(tf.concat(columns, axis=2), [batch, len(self.waves), -1])
+        values = _combined(barrier(cas_turns(turns) * norm), columns)
+        if self.twisted:
+            values *= phase_turns(tf.matmul(r, twist[:, :, None], transpose_a=True))
+        return tf.transpose(tf.reshape(values, [*values.shape[:2], len(orders), -1]), [0, 2, 1, 3])
+
+
+def _combined(values: tf.Tensor, coefficients: tf.Tensor) -> tf.Tensor:
+    """values [B, ..., size] times coefficients [B, size, N]."""
+    rows = real_matmul(tf.reshape(values, [values.shape[0], -1, values.shape[-1]]), coefficients)
+    return tf.reshape(rows, [*values.shape[:-1], -1])

@@ -94,13 +94,14 @@ class Grid(Part):
 
     def matrix(self, potential: tf.Tensor, gaussians: tf.Tensor) -> tf.Tensor:
         """The matrix [B, size, size] of a local potential."""
-        weighted = barrier(gaussians * barrier(potential * self.volume_element)[:, None])
-        matrix = self.joined(tf.matmul(gaussians, weighted, transpose_b=True), axis=2)
+        weighted = gaussians * barrier(potential * self.volume_element)[:, None]
+        weighted = barrier(tf.linalg.matrix_transpose(barrier(weighted)))
+        matrix = self.joined(gaussians @ weighted, axis=2)
         if self.basis.twisted:
             real, imaginary = tf.split(matrix, 2, axis=1)
             matrix = real - 1j * imaginary
         if len(self.basis.waves):
-            across = self.joined(tf.matmul(self._waves, weighted, transpose_b=True), axis=2)
+            across = self.joined(self._waves @ weighted, axis=2)
             # cas(a) cas(b) = cos(a - b) + sin(a + b)
             shifted = tf.gather(self.spectrum(potential), self._difference, axis=1)
             among = tf.math.real(shifted) - tf.reverse(tf.math.imag(shifted), [2])

@@ -43,25 +43,23 @@ class Ewald(Part):
         self._modes = np.arange(-Gmax, Gmax + 1.0)
         m2 = (integer_cube(Gmax) ** 2).sum(axis=1)
         weights = np.exp(-((math.pi / kappa) ** 2) * m2) / (math.pi * np.maximum(m2, 1))
-        weights[m2 > Gmax**2] = 0
-        weights[m2 == 0] = -math.pi / kappa**2
-        self._weights = weights
+        self._roots = np.sqrt(weights * (m2 > 0) * (m2 <= Gmax**2))
 
     @compiled
     def __call__(self, nuclei: tf.Tensor, electrons: tf.Tensor) -> Coulomb:
         """The three energies of positions [B, n, 3] in bohr."""
         nuclei, electrons = nuclei / self.L, electrons / self.L
-        p, e = self._structure_factor(nuclei), self._structure_factor(electrons)
-        vep = -self._short_range(nuclei, electrons, same=False) - self._long_range(p, e)
-        return Coulomb(self._among(nuclei, p), vep / self.L, self._among(electrons, e))
+        (pp, ep), (_, ee) = self._long_range(nuclei, electrons)
+        vep = -self._short_range(nuclei, electrons, same=False) - ep
+        return Coulomb(self._among(nuclei, pp), vep / self.L, self._among(electrons, ee))
 
     @compiled
     def energy(self, charges: tf.Tensor) -> tf.Tensor:
         """The energy [B] of one species at positions [B, n, 3]."""
-        return self._among(charges / self.L, self._structure_factor(charges / self.L))
+        return self._among(charges / self.L, self._long_range(charges / self.L)[0][0])
 
-    def _among(self, x: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
-        pairs = self._short_range(x, x, same=True) + self._long_range(factor, factor)
+    def _among(self, x: tf.Tensor, long_range: tf.Tensor) -> tf.Tensor:
+        pairs = self._short_range(x, x, same=True) + long_range
         return (0.5 * pairs - x.shape[1] * self.kappa / math.sqrt(math.pi)) / self.L
 
     def _structure_factor(self, x: tf.Tensor) -> tf.Tensor:
@@ -71,10 +69,17 @@ class Ewald(Part):
         plane = tf.reshape(
             barrier(b[..., :, None] * c[..., None, :]), [*x.shape[:2], b.shape[-1] ** 2]
         )
-        return tf.reshape(tf.matmul(a, plane, transpose_a=True), [x.shape[0], -1])
+        factor = barrier(tf.linalg.matrix_transpose(a)) @ plane
+        return barrier(tf.reshape(factor, [x.shape[0], 1, -1]) * self._roots)
 
-    def _long_range(self, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(first * second * self._weights, axis=1)
+    def _long_range(self, *species: tf.Tensor) -> list[list[tf.Tensor]]:
+        """The sums [B] over wave vectors, with the backgrounds, between each two species."""
+        factors = [(self._structure_factor(x), x.shape[1]) for x in species]
+        background = math.pi / self.kappa**2
+        return [
+            [tf.matmul(f, g, transpose_b=True)[:, 0, 0] - m * n * background for g, n in factors]
+            for f, m in factors
+        ]
 
     def _short_range(self, x: tf.Tensor, y: tf.Tensor, same: bool) -> tf.Tensor:
         d = minimum_image(x[:, :, None] - y[:, None], 1.0)[..., None, :] + self._images
