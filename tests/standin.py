@@ -56,7 +56,7 @@ class Model:
     def loss(self):
         return float(np.mean(self.blocks["wavefunction"]["head/w"] ** 2))
 
-    def evaluate(self, samples, *, seed=0, progress=None):
+    def evaluate(self, samples, *, seed=0, second_order=False, max_minutes=None, progress=None):
         report(progress, samples)
         self.seeds.append(seed)
         c = self.config

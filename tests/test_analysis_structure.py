@@ -10,6 +10,7 @@ from tfhydro.analysis import (
     structure_factor,
     write_samples,
 )
+from tfhydro.analysis.plots import structure_figure
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.structure import PAIRS, uniform_fraction
 from tfhydro.errors import InputError
@@ -76,3 +77,14 @@ def test_bad_files_are_refused(tmp_path):
     for name, message in (("pickled.npz", "Object"), ("cut.npz", "cut"), ("open.xyz", "Lattice")):
         with pytest.raises(InputError, match=message):
             read_samples(tmp_path / name)
+
+
+def test_the_electron_gas_has_a_figure_of_its_own():
+    x = np.random.default_rng(0).uniform(0, 5, (40, 6, 3))
+    gas, fluid = (
+        Samples(s, np.zeros((40, 6), int), x, 5.0, np.arange(40)) for s in (x[:, :0], x[::-1])
+    )
+    labels = [axes.get_ylabel() for axes in structure_figure({"gas": gas}, bins=10).axes]
+    assert labels == [r"$g_\mathrm{ee}(r)$", r"$S_\mathrm{ee}(k)$"]
+    with pytest.raises(InputError, match="cannot mix"):
+        structure_figure({"gas": gas, "fluid": fluid}, bins=10)

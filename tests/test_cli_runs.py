@@ -12,6 +12,7 @@ import standin
 from tfhydro import Config
 from tfhydro.analysis import read_log, read_samples
 from tfhydro.cli.main import COMMANDS, main
+from tfhydro.runs.presets import with_eos_preset
 from tfhydro.runs.stopping import Budget
 from tfhydro.storage.sources import read_model
 
@@ -46,6 +47,8 @@ def cli(capsys, monkeypatch, tmp_path):
         ("train --rho 0.8 --rs 2", "not both"),
         ("train --rho 1e9", "rho 1e+09 is out of range"),
         ("scan --out s --rho 0.8 --system electron_gas", "in place of rho"),
+        ("train --preset eos --system electron_gas", "hydrogen with moving nuclei"),
+        ("evaluate run --second_order --max_minutes 0", "positive"),
         ("trian", "did you mean 'train'"),
         ("", "give a command"),
         ("evaluate run --samples 0", "at least 2"),
@@ -94,6 +97,14 @@ def test_train_continue_evaluate_sample(cli):
     assert (result["F"]["value"], result["rs"], result["samples"]) == (first["F"]["value"], 2, 64)
     cli("sample [a]/weights.pkl --samples 5 --out new/s.npz")
     assert read_samples("new/s.npz").nuclei.shape == (5, 4, 3)
+
+
+def test_the_preset_starts_from_the_nearest_model_and_yields_to_options():
+    config = Config(**with_eos_preset({"rho": 0.7, "T": 12000, "epoch": 7}))
+    assert (config.weights, config.epoch) == ("n14-rs2-T10000-twist", 7)
+    assert (config.twist_shift, config.walkers, config.draws) == ((0.25,) * 3, 64, 4)
+    other = Config(**with_eos_preset({"n": 54, "batchsize": 32, "twist_average": True}))
+    assert (other.weights, other.batchsize) == ("n32-rs1.86-T31250-twist", 32)
 
 
 def test_long_evaluations_show_progress_when_piped(cli):

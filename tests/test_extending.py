@@ -43,7 +43,9 @@ def test_fisher_blocks():
 
 def test_hessian_block():
     found = run("A Hessian block")
-    assert abs(found["difference"]) > 0.01 and found["blocks"][1][1].device.endswith("CPU:1")
+    assert abs(found["difference"]) > 0.01 and found["blocks"][1][1].backing_device.endswith(
+        "CPU:1"
+    )
     assert float(found["blocks"][0][0][2, 2]) == pytest.approx(found["difference"], rel=1e-4)
 
 

@@ -7,6 +7,7 @@ from scipy import stats
 
 import tfhydro
 from tfhydro.analysis.statistics import estimate
+from tfhydro.models.wavefunction import CUSP_CONDITIONS
 from tfhydro.optim import Flat
 from tfhydro.runs.optimizers import loss_unit
 
@@ -15,9 +16,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::tfhydro.TfhydroWarning")
 PAIR = {"n": 2, "T": 60000, "twist_shift": (0.4, 0.3, 0.1), "Emax": 1, "scf_cycles": 0}
 PAIR |= {"precision": "float64", "laplacian": "exact", "chunk": 32, "walker": 32, "batch": 4}
 
+RADIAL = np.zeros((3, 6))
+RADIAL[0, 5], RADIAL[1, 5] = 0.15, -0.1
+RADIAL[:, 1] = -CUSP_CONDITIONS[:, 5] / CUSP_CONDITIONS[:, 1] * RADIAL[:, 5]  # The cusps stay.
+OFFSETS = {
+    "flow": {"step0/radial": 0.15 * np.eye(6)[5:]},
+    "occupations": {"log_scale": np.array([-0.7])},
+    "wavefunction": {"radial": RADIAL},
+}
+
 
 def pair(**options):
-    return small.model(0.1, **PAIR | options)
+    """Off the optimum in all three networks, but smooth: rough weights give heavy tails."""
+    model = small.model(0.002, **PAIR | options)
+    for block, current in model.arrays().items():
+        model.assign(block, {k: current[k] + v for k, v in OFFSETS[block].items() if k in current})
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -29,27 +43,24 @@ def model():
 
 @pytest.fixture(scope="module")
 def gradients():
-    """Each network's gradient from two real steps, with the second step's samples."""
+    """Each network's gradient in a real step, with that step's samples."""
     rates = {f"lr_{name}": 0 for name in ("flow", "van", "wfn")}
-    model = pair(optimizer="adam", clip_factor=1e9, walker=1024, **rates)
-    trainer, means = tfhydro.Trainer(model), []
-    for step in (1, 2):
-        record, *_ = trainer.step_function(*trainer.step_arguments(step))
-        state = trainer.snapshot().state
-        means.append(
-            {k: state[f"joint/{k}/mean"] / loss_unit(model.config) for k in model.arrays()}
-        )
-    second = {k: (means[1][k] - 0.9 * means[0][k]) / 0.1 for k in means[0]}
+    model = pair(optimizer="adam", clip_factor=1e9, walker=512, **rates)
+    trainer = tfhydro.Trainer(model)
+    record, *_ = trainer.step_function(*trainer.step_arguments())
+    state, scale = trainer.snapshot().state, 0.1 * loss_unit(model.config)  # Adam's first mean
+    found = {block: state[f"joint/{block}/mean"] / scale for block in model.arrays()}
     arrays = (x.numpy() for x in (record.nuclei, record.occupations, record.electrons))
-    return model, means[0], second, tfhydro.Samples(*arrays, model.system.L, np.arange(4096) // 4)
+    return model, found, tfhydro.Samples(*arrays, model.system.L, np.arange(2048) // 4)
 
 
 @pytest.mark.parametrize("block", ["flow", "occupations", "wavefunction"])
 def test_the_update_follows_the_gradient_of_the_free_energy(gradients, block):
     """F at other weights comes from reweighting the step's samples, with no score in it."""
-    model, directions, found, samples = gradients
+    model, found, samples = gradients
     weights = Flat(model.networks()[block])
-    start, direction = weights.read(), directions[block] / np.linalg.norm(directions[block])
+    parts = (OFFSETS[block].get(k, 0 * v).ravel() for k, v in model.arrays()[block].items())
+    start, direction = weights.read(), np.concatenate(list(parts))
     ends = []
     for sign in (1, -1):
         weights.assign(start + sign * 1e-5 * direction)
@@ -65,20 +76,19 @@ def test_the_update_follows_the_gradient_of_the_free_energy(gradients, block):
 
 
 def test_the_wavefunctions_residual_has_its_imaginary_part(gradients):
-    model, _, found, samples = gradients
+    model, found, samples = gradients
     steps = 1e-3 * np.eye(6).reshape(6, 1, 2, 3)
     log_psi, few = model.log_psi(samples).numpy(), samples.electrons
     ratios = sum(np.exp(model.log_psi(samples, few + h) - log_psi) - 1 for h in (*steps, *-steps))
     imaginary = -0.5 * np.imag(ratios) / 1e-6
     free = model.local_energy(samples) + model.system.kT * sum(model.log_prob(samples).values())
     residual = free.numpy() + 1j * imaginary
-    terms = (
-        2 * model.scores(samples, "wavefunction").numpy().conj().T * (residual - residual.mean())
-    )
+    residual, scores = residual - residual.mean(), model.scores(samples, "wavefunction").numpy()
+    terms = 2 * scores.conj().T * residual
     streams = slice(-18)  # The radial head's gradient is projected.
     expected = terms.mean(axis=1).real[streams]
-    without = 2 * model.scores(samples, "wavefunction").numpy().real.T @ (free - np.mean(free))
-    assert np.linalg.norm(without[streams] / 4096 - expected) > 0.02 * np.linalg.norm(expected)
+    without = 2 * scores.real.T @ residual.real
+    assert np.linalg.norm(without[streams] / 2048 - expected) > 0.02 * np.linalg.norm(expected)
     assert np.linalg.norm(found["wavefunction"][streams] - expected) < 1e-3 * np.linalg.norm(
         expected
     )
@@ -117,7 +127,7 @@ def test_chains_with_gradients_agree_with_direct_sampling(model, options):
 
 
 def test_fixed_nuclei_train_and_give_a_snapshots_energies(model):
-    snapshots = model.sample(2, energies=512)
+    snapshots = model.sample(32, energies=512)
     config = model.config.replace(positions=snapshots.nuclei[1])
     fixed = tfhydro.Model(config)
     for block in ("occupations", "wavefunction"):
@@ -125,7 +135,7 @@ def test_fixed_nuclei_train_and_give_a_snapshots_energies(model):
     trainer = tfhydro.Trainer(fixed)
     fixed.evaluation.scored = ("occupations", "wavefunction")
     before = fixed.evaluate(2048)
-    np.testing.assert_allclose(fixed.sample(3).nuclei, [snapshots.nuclei[1]] * 3, atol=1e-12)
+    np.testing.assert_allclose(fixed.sample(32).nuclei, [snapshots.nuclei[1]] * 32, atol=1e-12)
     assert before.fixed_nuclei and before.Vpp.error < 1e-12
     for name, (value, error) in (("free_energy", before.F), ("energy", before.E)):
         mean, noise = (x[1] / 2 for x in snapshots.energies[name])

@@ -8,6 +8,7 @@ import tensorflow as tf
 import tfhydro
 from tfhydro.errors import RunError, TfhydroWarning
 from tfhydro.models.wavefunction import CUSP_CONDITIONS
+from tfhydro.numerics import kernels
 from tfhydro.runs.recovery import Engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:the topmost levels")
@@ -28,6 +29,12 @@ def test_training_keeps_the_cusps(reference):
     start, end = (x["wavefunction"]["radial"] for x in (reference.start, reference.end))
     assert np.abs(end - start).max(axis=1).min() > 1e-4
     np.testing.assert_allclose((CUSP_CONDITIONS * end).sum(axis=1), 1, atol=1e-9)
+
+
+def test_another_density_and_temperature_need_no_new_kernel(reference):
+    before = kernels._kernel.cache_info().misses
+    row = tfhydro.Trainer(reference.fresh(rs=1.9, T=35000)).step()
+    assert kernels._kernel.cache_info().misses == before and row["f"] != reference.rows[0, 0]
 
 
 def test_accumulation_steps_change_nothing(reference):

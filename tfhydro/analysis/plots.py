@@ -15,6 +15,7 @@ from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.structure import PAIRS, available_pairs, pair_correlation, structure_factor
 from tfhydro.analysis.surface_plots import grid_figure, isentrope_figure, state_figure
 from tfhydro.analysis.table import ENERGY_UNITS
+from tfhydro.errors import InputError
 from tfhydro.units import RYDBERGS
 
 __all__ = [
@@ -81,37 +82,40 @@ def _trace(axes: Axes, steps: np.ndarray, values: np.ndarray, errors: Any, colou
 def _resolved_correlation(samples: Samples, pair: str, bins: int) -> np.ndarray:
     """(r, g, error) without the innermost bins, where one stray pair would set the scale."""
     curve = np.array(pair_correlation(samples, pair, bins=bins))
-    count, n, _ = samples.nuclei.shape
+    count, n = len(samples.nuclei), max(samples.nuclei.shape[1], samples.electrons.shape[1])
     # The pairs of opposite spin that an ideal gas would put in each bin.
     expected = count * n**2 / 4 * 4 * math.pi * curve[0] ** 2 / (2 * bins * samples.L**2)
     return curve[:, min(int(np.sum(expected < 5)), bins // 4) :]
 
 
 def structure_figure(sets: Mapping[str, Samples], *, bins: int) -> Figure:
-    """g(r) for each kind of pair and the nuclei's S(k), in bands of one standard error."""
+    """g(r) for each kind of pair, and S(k) of the nuclei or else of the electrons, with errors."""
     pairs = [p for p in PAIRS if p != "ee" and any(p in available_pairs(s) for s in sets.values())]
-    has_electrons = len(pairs) > 1
+    main, has_electrons = "pp" if "pp" in pairs else "ee", "antiparallel" in pairs
+    if not all(main in available_pairs(samples) for samples in sets.values()):
+        raise InputError("cannot mix samples of the electron gas with those of hydrogen")
+    names = [("g", main), ("S", main)] + [("g", "ep"), ("g", "ee")] * ("ep" in pairs)
     with style():
-        figure, axes = panels(1 + has_electrons, 2, 4.6 if has_electrons else 2.6)
-        entries = []
+        figure, axes = panels(len(names) // 2, 2, 0.6 + len(names))
+        by_name, entries = dict(zip(names, axes, strict=True)), []
         for (label, samples), colour in zip(sets.items(), colours(len(sets)), strict=True):
-            k, S, error = structure_factor(samples)
+            k, S, error = structure_factor(samples, main)
             axes[1].errorbar(k, S, error, fmt="o-", color=colour, markersize=2.5, elinewidth=0.7)
             for pair in (pair for pair in pairs if pair in available_pairs(samples)):
-                panel = axes[{"pp": 0, "ep": 2}.get(pair, 3)]
+                panel = by_name["g", pair if pair in ("pp", "ep") else "ee"]
                 r, g, error = _resolved_correlation(samples, pair, bins)
-                (line,) = panel.plot(r, g, "--" if pair == "parallel" else "-", color=colour)
+                panel.plot(r, g, "--" if pair == "parallel" else "-", color=colour)
                 panel.fill_between(r, g - error, g + error, color=colour, alpha=0.25, linewidth=0)
-                entries += [(line, label)] if pair == "pp" else []
-        names = (("g", "pp"), ("S", "pp"), ("g", "ep"), ("g", "ee"))
-        for panel, (function, pair) in zip(axes, names, strict=False):
+            entries.append((axes[0].plot([], [], color=colour)[0], label))
+        for (function, pair), panel in by_name.items():
             x, unit = ("r", "bohr") if function == "g" else ("k", "1/bohr")
             panel.axhline(1, color="0.7", linewidth=0.5, zorder=0)
             panel.set(xlabel=f"${x}$ ({unit})", ylabel=rf"${function}_\mathrm{{{pair}}}({x})$")
             panel.set(xlim=(0, None), ylim=(0, None))
         if has_electrons:
             spins = (("-", "antiparallel"), ("--", "parallel"))
-            keys = [(axes[3].plot([], [], dash, color="0.2")[0], PAIRS[p]) for dash, p in spins]
-            legend(axes[3], keys, loc="best")
+            panel = by_name["g", "ee"]
+            keys = [(panel.plot([], [], dash, color="0.2")[0], PAIRS[p]) for dash, p in spins]
+            legend(panel, keys, loc="best")
         legend(figure, entries, loc="outside upper center", ncols=3)
     return figure

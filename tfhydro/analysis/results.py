@@ -1,7 +1,7 @@
 """The thermodynamic averages at one state point."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from tfhydro.analysis.statistics import Estimate
 from tfhydro.errors import InputError
 from tfhydro.units import NUCLEAR_MASS
 
-__all__ = ["Estimate", "Result"]
+__all__ = ["Estimate", "Result", "SecondOrder"]
 
 Twist = tuple[float, float, float] | str
 """Three components in units of 2π/L, or "average"."""
@@ -55,6 +55,50 @@ def twist_text(twist: Twist) -> str:
     return twist if isinstance(twist, str) else " ".join(f"{t:.10g}" for t in twist)
 
 
+def _to_json(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    return {k: {"value": plain(e.value), "error": plain(e.error)} for k, e in estimates.items()}
+
+
+def _from_json(data: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {k: Estimate(_number(data[k]["value"]), _number(data[k]["error"])) for k in names}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecondOrder:
+    """What to add to a result's `F`, `E` and `P` for what its ansatz misses. The sum is no bound.
+
+    `parts` divides the shift of F: "between" states, "within" them, and that of their "phase".
+    It comes from `states` states, whose paths had this `acceptance`.
+    """
+
+    F: Estimate
+    E: Estimate
+    P: Estimate
+    parts: dict[str, Estimate]
+    states: int
+    acceptance: float
+
+    def shifts(self) -> dict[str, Estimate]:
+        """F, E and P by name."""
+        return {"F": self.F, "E": self.E, "P": self.P}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        counts = {"states": self.states, "acceptance": self.acceptance}
+        return _to_json(self.shifts()) | {"parts": _to_json(self.parts)} | counts
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "SecondOrder":
+        """The inverse of `to_dict`."""
+        counts: dict[str, Any] = {
+            "states": int(data["states"]),
+            "acceptance": float(data["acceptance"]),
+        }
+        return cls(
+            **_from_json(data, "FEP"), parts=_from_json(data["parts"], data["parts"]), **counts
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """Averages per atom, in Ha, GPa and kB, at `rs` bohr and `T` kelvin.
@@ -89,6 +133,8 @@ class Result:
     """A user's added potential, which is in F and E but not in P."""
     observables: dict[str, Estimate] = field(default_factory=dict)
     """The means of a user's observables. `to_dict` leaves them out."""
+    second_order: SecondOrder | None = None
+    """The shifts, if they were asked for. The other values never include them."""
 
     def _estimates(self) -> dict[str, Estimate]:
         found = {name: getattr(self, name) for name in (*QUANTITIES, "V_added")}
@@ -96,7 +142,6 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. Each estimate is {"value", "error"}, and NaN is None."""
-        estimates = self._estimates()
         return {
             "n": int(self.n),
             "rs": float(self.rs),
@@ -105,11 +150,12 @@ class Result:
             "twist": self.twist if isinstance(self.twist, str) else list(as_twist(self.twist)),
             "samples": int(self.samples),
             "failed_samples": int(self.failed_samples),
-            **{k: {"value": plain(e.value), "error": plain(e.error)} for k, e in estimates.items()},
+            **_to_json(self._estimates()),
             "cov_EP": plain(self.cov_EP),
             "fixed_nuclei": bool(self.fixed_nuclei),
             "system": self.system,
             "diagnostics": {name: plain(value) for name, value in self.diagnostics.items()},
+            **({"second_order": self.second_order.to_dict()} if self.second_order else {}),
         }
 
     @classmethod
@@ -118,10 +164,7 @@ class Result:
         try:
             if data["isotope"] not in NUCLEAR_MASS:
                 raise ValueError(f"the isotope {data['isotope']!r} is neither H nor D")
-            estimates: dict[str, Any] = {
-                name: Estimate(_number(data[name]["value"]), _number(data[name]["error"]))
-                for name in (*QUANTITIES, *data.keys() & {"V_added"})
-            }
+            shifts = data.get("second_order")
             return cls(
                 n=int(data["n"]),
                 rs=float(data["rs"]),
@@ -134,7 +177,8 @@ class Result:
                 fixed_nuclei=bool(data.get("fixed_nuclei", False)),
                 system=str(data.get("system", "hydrogen")),
                 diagnostics={k: _number(v) for k, v in data.get("diagnostics", {}).items()},
-                **estimates,
+                second_order=SecondOrder.from_dict(shifts) if shifts else None,
+                **_from_json(data, (*QUANTITIES, *data.keys() & {"V_added"})),
             )
         except KeyError as error:
             raise InputError(f"not a result: the key {error} is missing") from error
@@ -156,11 +200,21 @@ class Result:
         table.add_column("value", justify="right", no_wrap=True)
         table.add_column("unit")
         table.add_column("meaning")
+
+        def add(label: str, value: Estimate, unit: str, meaning: str) -> None:
+            table.add_row(
+                label, str(value), unit.replace("atom", "electron") if gas else unit, meaning
+            )
+
         for name, estimate in self._estimates().items():
-            unit, meaning = QUANTITIES.get(name, ("Ha/atom", "added potential"))
             if not (gas and name in ("F_excess", "Vpp", "Vep", "S_electrons")):
-                unit = unit.replace("atom", "electron" if gas else "atom")
-                table.add_row(name, str(estimate), unit, meaning)
+                add(name, estimate, *QUANTITIES.get(name, ("Ha/atom", "added potential")))
+        for name, shift in self.second_order.shifts().items() if self.second_order else ():
+            value, error = getattr(self, name)
+            total = Estimate(value + shift.value, math.hypot(error, shift.error))
+            table.add_section()
+            add(f"Δ{name}", shift, QUANTITIES[name][0], "second-order shift")
+            add(f"{name} + Δ{name}", total, QUANTITIES[name][0], "corrected; no bound")
         return table
 
     def __rich__(self) -> Table:

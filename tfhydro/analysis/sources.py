@@ -48,10 +48,26 @@ def runs_in(folder: Path) -> list[Path]:
     return runs
 
 
+def _second_order(log: Path, step: int | None) -> dict:
+    """The most precise term that a run has stored for these weights and its own options."""
+    found = []
+    for number, line in enumerate(read_text(log, 2**24).splitlines() if log.is_file() else (), 1):
+        try:
+            record = json.loads(line)
+            if record["step"] == step and not record["changed"]:
+                found.append((int(record["second_order"]["states"]), record["second_order"]))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            warn(f"{log}, line {number}, is damaged: left out")
+    return {"second_order": max(found, key=lambda x: x[0])[1]} if found else {}
+
+
 def _read_result(path: Path, name: Path) -> Row:
     text = read_text(path, 2**20)
     try:
-        row = Row.from_result(Result.from_dict(json.loads(text)), source=str(name))
+        content = json.loads(text)
+        if name.is_dir() and isinstance(content, dict):
+            content |= _second_order(name / "second_order.jsonl", content.get("step"))
+        row = Row.from_result(Result.from_dict(content), source=str(name))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from error
     numbers = (row.rs, row.T, row.values["E"].value, row.values["P"].value)

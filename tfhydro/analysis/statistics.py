@@ -75,9 +75,9 @@ def less_controls(values: np.ndarray, controls: np.ndarray, groups: ArrayLike) -
     whole, result = controls.T @ controls, values.copy()
     for fold in range(_FOLDS):
         own = index % _FOLDS == fold
-        x, y = controls[~own], values[~own]
+        x, y = controls[~own] - controls[~own].mean(axis=0), values[~own]
         # A little of the whole Gram matrix tames a control that is large only in this fold.
         gram = x.T @ x + _CAUTION * whole
-        slopes = np.linalg.lstsq(gram, x.T @ (y - y.mean(axis=0)), rcond=1e-12)[0]
+        slopes = np.linalg.lstsq(gram, x.T @ y, rcond=1e-12)[0]
         result[own] -= controls[own] @ slopes
     return result

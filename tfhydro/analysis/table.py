@@ -1,5 +1,6 @@
 """An equation-of-state table in memory, and its CSV, JSON and printed forms."""
 
+import contextlib
 import csv
 import io
 import math
@@ -70,6 +71,9 @@ class Row:
     @classmethod
     def from_result(cls, result: Result, **labels: str) -> "Row":
         """The row of an evaluation. Each keyword becomes a further column."""
+        for name, shift in result.second_order.shifts().items() if result.second_order else ():
+            labels[f"second_order_{name}"] = f"{shift.value:.6g}"
+            labels[f"second_order_{name}_err"] = f"{shift.error:.3g}"
         return cls(
             rs=result.rs,
             T=result.T,
@@ -131,7 +135,8 @@ class EosTable:
             record["system"] = row.labels.get("system", row.system)
             if has_fixed_nuclei:
                 record["fixed_nuclei"] = int(row.fixed_nuclei)
-            records.append(record | {k: row.labels.get(k) for k in labels if k not in record})
+            extra = {k: _label(k, row.labels.get(k)) for k in labels if k not in record}
+            records.append(record | extra)
         return records
 
     def write(self, path: PathLike, unit: str = "Ha") -> None:
@@ -159,6 +164,13 @@ class EosTable:
                 cells.append(str(Estimate(*(scale * x for x in found))) if found else "")
             table.add_row(*(f" {cell}" for cell in cells))
         return table
+
+
+def _label(name: str, text: str | None) -> str | float | None:
+    """The second-order shifts are numbers, and every other label is text."""
+    with contextlib.suppress(ValueError):
+        return plain(float(text)) if text and name.startswith("second_order_") else text
+    return text
 
 
 def write_csv(path: PathLike, header: list[str], rows: list[list[Any]]) -> None:

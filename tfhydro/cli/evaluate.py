@@ -7,9 +7,14 @@ from rich.console import Console
 
 from tfhydro.cli.arguments import add_model, count, gather_used
 from tfhydro.cli.progress import Meter
-from tfhydro.config.fields import MAX_SAMPLES
-from tfhydro.config.notices import notice_unused
+from tfhydro.config.fields import FIELDS, MAX_SAMPLES, group
+from tfhydro.config.notices import notice, notice_unused
+from tfhydro.config.options import parse_option
+from tfhydro.errors import RunError, warn
+from tfhydro.runs.folder import RunFolder
 from tfhydro.runs.loading import load
+from tfhydro.storage.sources import read_model
+from tfhydro.storage.stored import Stored
 
 if TYPE_CHECKING:
     from tfhydro.runs.model import Model
@@ -19,6 +24,12 @@ HELP = "F, E, P and S of frozen weights, from fresh samples"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--samples", metavar="N", default="4096", help="(default: 4096)")
+    parser.add_argument(
+        "--second_order",
+        action="store_true",
+        help="also estimate what the bound misses, from one state for every 8 samples",
+    )
+    parser.add_argument("--max_minutes", metavar="X", help="the most time to spend on that")
     add_model(parser)
 
 
@@ -33,9 +44,30 @@ def frozen_model(args: argparse.Namespace) -> tuple["Model", int]:
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
     samples = count("samples", args.samples, 2, MAX_SAMPLES)
+    minutes = parse_option(FIELDS["max_minutes"], args.max_minutes)
+    if minutes and not args.second_order:
+        notice(["max_minutes"], "it limits second_order")
+        minutes = None
+    folder = RunFolder(args.model)
+    is_kept = args.second_order and folder.checkpoints.paths()
+    stored = read_model(args.model, step=args.step) if is_kept else None
     model, seed = frozen_model(args)
-    with Meter(shown=model.layout.is_chief) as meter:
-        result = model.evaluate(samples, seed=seed, progress=meter)
+    with Meter(shown=model.layout.is_chief, minutes=minutes) as meter:
+        result = model.evaluate(
+            samples, seed=seed, second_order=args.second_order, max_minutes=minutes, progress=meter
+        )
+    if stored and model.layout.is_chief:
+        _keep(folder, stored, model, result.to_dict() | {"seed": seed})
     if not args.json:
         Console().print(result)
     return result.to_dict()
+
+
+def _keep(folder: RunFolder, stored: Stored, model: "Model", record: dict[str, Any]) -> None:
+    """With the step, and with the options of the physics that differ from the run's."""
+    own, used = stored.config.to_dict(), model.config.to_dict()
+    changed = {k: used[k] for k in group("system", "orbitals") if used.get(k) != own.get(k)}
+    try:
+        folder.append("second_order.jsonl", record | {"step": stored.step, "changed": changed})
+    except (OSError, RunError) as error:
+        warn(f"the second-order term was not stored with the run: {error}")

@@ -97,7 +97,9 @@ def _print(curve: Hugoniot) -> None:
         rows,
         dense=True,
     )
-    errors = "the total of the budget that `state` lists" if curve.continuous else "statistical only"
+    errors = (
+        "the total of the budget that `state` lists" if curve.continuous else "statistical only"
+    )
     print(f"Errors are {errors}." + f" Rows: {curve.corrections}." * bool(curve.corrections))
     for gap in curve.unbracketed:
         print(gap)

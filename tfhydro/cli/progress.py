@@ -45,7 +45,11 @@ class Meter:
         self.close()
 
     def __call__(self, done: int, total: int) -> None:
-        self.show("sampling", done, total)
+        # An evaluation that counts from the start again has gone on to its states.
+        again = self._phase == "sampling" and self._marks and done <= self._marks[-1][1]
+        self.show(
+            "second order" if again or self._phase == "second order" else "sampling", done, total
+        )
 
     def show(self, phase: str, done: int, total: int, *remarks: str) -> None:
         now = time.monotonic()

@@ -18,6 +18,7 @@ from tfhydro.config.fields import FIELDS, SESSION, group
 from tfhydro.config.notices import notice
 from tfhydro.config.options import MODES
 from tfhydro.runs.folder import RunFolder
+from tfhydro.runs.presets import with_eos_preset
 from tfhydro.runs.trainer import Trainer
 from tfhydro.storage.sources import read_model
 
@@ -39,6 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="append",
         help="if the folder holds a run: continue it (default), replace it, or refuse",
     )
+    parser.add_argument(
+        "--preset",
+        choices=["eos"],
+        help="the shipped table's settings and its nearest weights; given options outrank it",
+    )
     add_config(parser)
 
 
@@ -48,8 +54,12 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     parent = args.folder or parent
     if args.out and parent:
         notice(["folder"], "out outranks it")
-    out = args.out or _folder_for(options, parent)
-    config = _config(options, RunFolder(out).options() if args.mode == "append" else None)
+    fresh = with_eos_preset(options) if args.preset else options
+    out = args.out or _folder_for(fresh, parent)
+    saved = RunFolder(out).options() if args.mode == "append" else None
+    if saved is not None and args.preset:
+        notice(["preset"], "the run keeps its own options")
+    config = _config(fresh if saved is None else options, saved)
     trainer = Trainer(config, out=out, mode=args.mode, callbacks=[ProgressBar()])
     notice_typed_defaults(args, config, trainer.model.config)
     if args.out is None:

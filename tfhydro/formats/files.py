@@ -11,7 +11,7 @@ PathLike = str | os.PathLike[str]
 PARTIAL = ".partial"
 RUN_FILES = (
     *("data.txt", "pretrain.txt", "validation.txt", "weights.pkl", "result.json", "jobs.jsonl"),
-    "config.yaml",
+    *("second_order.jsonl", "config.yaml"),
 )
 _RUN_FOLDERS = ("checkpoints", "tensorboard")
 _RUN_CONTENTS = (b"epoch ", b'{"', b"\x80", b"state_")

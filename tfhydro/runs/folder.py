@@ -136,9 +136,13 @@ class RunFolder:
             "devices": devices,
             "config": options,
         }
-        jobs = self.path / "jobs.jsonl"
-        cut_short = jobs.exists() and jobs.read_bytes()[-1:] not in (b"", b"\n")
-        append_line(jobs, "\n" * cut_short + json.dumps(job))
+        self.append("jobs.jsonl", job)
+
+    def append(self, name: str, record: dict[str, Any]) -> None:
+        """Add a line to one of the JSON logs, also after a line that a crash cut short."""
+        log = self.path / name
+        cut_short = log.exists() and log.read_bytes()[-1:] not in (b"", b"\n")
+        append_line(log, "\n" * cut_short + json.dumps(record))
 
     def save(self, stored: Stored, keep: int) -> None:
         """A checkpoint and weights.pkl. A result of earlier weights would now mislead."""

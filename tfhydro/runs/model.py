@@ -1,6 +1,7 @@
 """The variational density matrix: three networks and the orbitals between them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import tensorflow as tf
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.samples import Samples
 from tfhydro.config.config import MAX_SAMPLES, Config
+from tfhydro.config.fields import FIELDS
+from tfhydro.config.options import parse_option
 from tfhydro.devices import hosts
 from tfhydro.devices.layout import Layout
 from tfhydro.devices.runtime import configure, prepare_gpus
@@ -20,6 +23,7 @@ from tfhydro.runs import cautions, parts, weights
 from tfhydro.runs.memory import check_fit, choose_chunks, within_memory
 from tfhydro.runs.start import Start, find_start
 from tfhydro.variational.evaluation import Evaluation, Observable, Progress
+from tfhydro.variational.paths import Paths
 from tfhydro.variational.probes import Probes
 
 
@@ -70,10 +74,12 @@ class Model(tf.Module):
         self.hamiltonian, self.system = pipeline.hamiltonian, pipeline.hamiltonian.system
         self.flow, self.orbitals = pipeline.flow, pipeline.orbitals
         self.occupations, self.wavefunction = pipeline.occupations, pipeline.wavefunction
-        self.evaluation = Evaluation(
-            pipeline, config.walkers, lambda call, retrace: within_memory(call, chunks, retrace)
-        )
-        self._probes = Probes(pipeline)
+
+        def guard(call: Callable[[], Any], retrace: Callable[[], None]) -> Any:
+            return within_memory(call, chunks, retrace)
+
+        self.evaluation = Evaluation(pipeline, config.walkers, guard)
+        self._probes, self._paths = Probes(pipeline), Paths(pipeline, guard)
         self.trained: set[str] = set()
         """The blocks that no longer hold their first weights."""
         start.load_into(self)
@@ -100,6 +106,8 @@ class Model(tf.Module):
         seed: int = 0,
         observables: Mapping[str, Observable] | None = None,
         controls: bool = True,
+        second_order: bool = False,
+        max_minutes: float | None = None,
         progress: Progress = None,
     ) -> Result:
         """F, E, P and S with error bars, from fresh samples of the present weights.
@@ -108,16 +116,28 @@ class Model(tf.Module):
             observables: functions that take `Samples` and return an array [B, ...]. Their means
                 are in `Result.observables`, under the same names.
             controls: subtract control variates, which lowers the errors and keeps the means.
-            progress: `progress(done, total)` hears of each round.
+            second_order: also estimate what the bound misses, as `Result.second_order`, from one
+                state for every eight samples.
+            max_minutes: the most time to spend on that. It always takes 16 states.
+            progress: `progress(done, total)` hears of each round of samples, and then of states.
         """
         _check_count(samples, 2, seed)
+        max_minutes = parse_option(FIELDS["max_minutes"], max_minutes)
+        if max_minutes and not second_order:
+            raise InputError(
+                "max_minutes limits the time for second_order, which was not asked for"
+            )
         observables = {} if observables is None else observables
         if not isinstance(observables, Mapping) or not all(map(callable, observables.values())):
             raise InputError("observables must be a dict from names to functions of Samples")
         for source, stored, _ in self.start.origins if self.start else ():
             cautions.check_transfer(stored.config, self.config, source)
         draws = min(self.config.draws, samples // 2)
-        return self.evaluation.evaluate(samples, seed, draws, observables, controls, progress)
+        result = self.evaluation.evaluate(samples, seed, draws, observables, controls, progress)
+        if not second_order:
+            return result
+        shifts = self._paths.second_order(samples // 8, seed, max_minutes, progress)
+        return dataclasses.replace(result, second_order=shifts)
 
     def log_prob(self, samples: Samples) -> dict[str, tf.Tensor]:
         """{"flow": ln p(s), "occupations": ln p(k|s)}, float64 [B] each, with s in bohr.

@@ -16,6 +16,7 @@ from tfhydro.variational.step import Rule, Step
 
 _SUFFIX = {"flow": "flow", "occupations": "van", "wavefunction": "wfn"}
 _ADAM_RATE = 1e-3
+_TUNED_AT = 1.86  # rs
 _FULL_BATCH = 128  # The noise that a rate leaves in the weights grows as 1/batch.
 
 
@@ -54,6 +55,8 @@ def optimizer(
     batch = config.acc_steps * (4 * config.walkers if pretraining else config.batchsize)
     caution = min(1.0, batch / _FULL_BATCH)
     rate = caution * ours.rate / loss_unit(config) / (KB * config.T if pretraining else 1)
+    if config.system == "electron_gas" and block == "wavefunction":
+        rate *= (config.rs / _TUNED_AT) ** 2  # With no atoms, every gap goes as 1/rs².
 
     def given(name: str, default: float | None) -> float | None:
         value = getattr(config, f"{name}_{_SUFFIX[block]}")

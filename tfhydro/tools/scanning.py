@@ -3,7 +3,6 @@
 import gc
 import hashlib
 import logging
-import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, make_folder
 from tfhydro.runs.callbacks import Metrics
 from tfhydro.runs.folder import Locked, RunFolder
+from tfhydro.runs.presets import distance
 from tfhydro.runs.start import find_start
 from tfhydro.runs.stopping import Terminated
 from tfhydro.runs.trainer import Trainer
@@ -122,7 +122,7 @@ def _finish(
             _notice_late(old, started, result)
             return result | {"warm_start": config.weights}
     elif done := [other for other in folders if folders[other].result()]:
-        nearest = min(done, key=lambda other: _distance(point, other))
+        nearest = min(done, key=lambda other: distance(point, other))
         source = str(folders[nearest].path / "weights.pkl")
         config = config.replace(**dict.fromkeys(STARTS) | {"weights": source})
     trainer = Trainer(config, out=folder.path, callbacks=callbacks)
@@ -152,8 +152,3 @@ def _notice_late(old: Config, new: Config, result: dict[str, Any]) -> None:
     ]
     if late:
         notice(late, "finished points are kept; a larger epoch trains them further")
-
-
-def _distance(a: Config, b: Config) -> float:
-    """In the logarithms of density and temperature."""
-    return math.hypot(3 * math.log(a.rs / b.rs), math.log(a.T / b.T))

@@ -36,6 +36,7 @@ STAGES = {
     "electrons": "wavefunction",
     "local_energy": "wavefunction",
     "controls": "wavefunction",
+    "paths": "wavefunction",
 }
 """Each stage's block. Nothing waits for the two densities, so they overlap with other blocks."""
 
@@ -60,6 +61,17 @@ class Batch(NamedTuple):
     """By block: [W, P] for the flow, [B, P] for occupations, [B, C, P] for the wavefunction."""
     witnesses: dict[str, tf.Tensor]
     """A tensor that each block computed."""
+
+
+class DrawnStates(NamedTuple):
+    """All of a batch but its electrons. The first three have a row for each nuclear sample."""
+
+    nuclei: Draw
+    density: Density
+    orbitals: Orbitals
+    k: tf.Tensor
+    occupancy: Occupancy
+    determinant: Determinant
 
 
 @compiled
@@ -144,30 +156,9 @@ class Pipeline:
         def repeat(x: Any) -> Any:
             return tf.nest.map_structure(lambda y: _repeat(y, draws), x)
 
-        for_nuclei, for_k, for_electrons, probe = _noise(keys.samples, draws, system.n)
-        nuclei, density = self._nuclei(flats, for_nuclei, chains, "flow" in scored)
-        twist = self.twists(keys.twists)
-        orbitals = self.stage("orbitals", self.orbitals, nuclei.positions, twist)
-
-        levels = repeat(orbitals.levels)
-        k = self.stage(
-            "occupations",
-            lambda *part: self.occupations.sample(flats["occupations"], *part),
-            levels,
-            for_k,
-        )
-        occupancy = self.occupancy(flats, levels, k, "occupations" in scored)
-
-        with self.layout.on("orbitals"):
-            state = determinants(nuclei.positions, twist, orbitals.coefficients, k)
-        draw, width = self.sampling.electrons, chains.widths[1]
-        electrons = self.stage(
-            "electrons",
-            lambda state, walkers, keys: draw(flats["wavefunction"], state, walkers, width, keys),
-            state,
-            chains.electrons,
-            for_electrons,
-        )
+        *_, for_electrons, probe = _noise(keys.samples, draws, system.n)
+        nuclei, density, orbitals, k, occupancy, state = self.states(flats, keys, chains, scored)
+        electrons = self.electrons(flats, state, chains, for_electrons)
         x, probes = electrons.positions, [probe] if self.probed else []
         kinetic, energies = self.local_energy(flats, state, x, "wavefunction" in scored, *probes)
 
@@ -178,8 +169,8 @@ class Pipeline:
         zero_mean = tf.zeros([x.shape[0], 0], tf.float64)
         if controlled:
             slopes = (state.nuclei, repeat(density.gradient), x, kinetic.drift)
-            L, moving = self.orbitals.basis.L, system.moving
-            pairs = self.stage("controls", lambda *part: controls(L, moving, *part), *slopes)
+            fixed = self.orbitals.basis.L, self.wavefunction.precision, system.moving
+            pairs = self.stage("controls", lambda *part: controls(*fixed, *part), *slopes)
             zero_mean = tf.concat([occupancy.surprise, pairs], axis=1)
         record = Record(
             terms=terms,
@@ -211,6 +202,38 @@ class Pipeline:
             "wavefunction": terms.vee,
         }
         return Batch(_real(record), {block: scores[block] for block in scored}, witnesses)
+
+    def states(
+        self, flats: Flats, keys: Keys, chains: Chains, scored: Collection[str]
+    ) -> DrawnStates:
+        """The stages up to the determinants."""
+        draws = chains.electrons.shape[0] // chains.nuclei.shape[0]
+        for_nuclei, for_k, *_ = _noise(keys.samples, draws, self.hamiltonian.system.n)
+        nuclei, density = self._nuclei(flats, for_nuclei, chains, "flow" in scored)
+        twist = self.twists(keys.twists)
+        orbitals = self.stage("orbitals", self.orbitals, nuclei.positions, twist)
+        levels = _repeat(orbitals.levels, draws)
+        k = self.stage(
+            "occupations",
+            lambda *part: self.occupations.sample(flats["occupations"], *part),
+            levels,
+            for_k,
+        )
+        occupancy = self.occupancy(flats, levels, k, "occupations" in scored)
+        with self.layout.on("orbitals"):
+            state = determinants(nuclei.positions, twist, orbitals.coefficients, k)
+        return DrawnStates(nuclei, density, orbitals, k, occupancy, state)
+
+    def electrons(self, flats: Flats, state: Determinant, chains: Chains, keys: tf.Tensor) -> Draw:
+        """The stage that draws the electrons of each state."""
+        draw, width = self.sampling.electrons, chains.widths[1]
+        return self.stage(
+            "electrons",
+            lambda state, walkers, keys: draw(flats["wavefunction"], state, walkers, width, keys),
+            state,
+            chains.electrons,
+            keys,
+        )
 
     def mean_field(
         self, flats: Flats, keys: Keys, chains: Chains, scored: Collection[str]
@@ -257,10 +280,14 @@ class Pipeline:
     def local_energy(
         self, flats: Flats, state: Determinant, x: tf.Tensor, scores: bool, *probe: tf.Tensor
     ) -> tuple[Kinetic, Terms]:
-        """The stage that gives the terms of E_loc. It is exact unless a `probe` is given."""
+        """The stage that gives the terms of E_loc. It is exact unless a `probe` is given.
+
+        Only the update needs Im E_loc, so that comes with the `scores`.
+        """
 
         def energies(state: Determinant, x: tf.Tensor, probe: tf.Tensor | None = None) -> tuple:
-            kinetic = self.wavefunction.kinetic(flats["wavefunction"], state, x, probe, scores)
+            flat = flats["wavefunction"]
+            kinetic = self.wavefunction.kinetic(flat, state, x, probe, scores, scores)
             return kinetic, self.hamiltonian.coulomb(state.nuclei, x)
 
         kinetic, (vpp, vep, vee) = self.stage("local_energy", energies, state, x, *probe)

@@ -47,7 +47,7 @@ class Record(NamedTuple):
 
     terms: Terms
     imaginary: Any
-    """Im E_loc, [B]."""
+    """Im E_loc, [B], in training."""
     troubles: Troubles
     nuclei: Any
     electrons: Any

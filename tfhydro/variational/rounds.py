@@ -1,6 +1,7 @@
 """Dividing a whole batch among replicas and accumulation steps, and putting it together again."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -8,9 +9,8 @@ import tensorflow as tf
 from tfhydro.optim import Peers
 from tfhydro.variational.chains import Chains
 from tfhydro.variational.pipeline import Batch, Keys, make_keys
-from tfhydro.variational.records import Record
 
-TRAINING, PRETRAINING, THERMALISING, MEASURING = range(4)
+TRAINING, PRETRAINING, THERMALISING, MEASURING, DIFFUSING = range(5)
 """What noise is for. Equal seeds give unrelated samples for different purposes."""
 
 
@@ -46,7 +46,7 @@ def own_share(
         )
         batches.append(compute(make_keys(counters, first + indices, group), own))
     batch = tf.nest.map_structure(lambda *x: tf.concat(x, 0), *batches) if turns > 1 else batches[0]
-    return batch._replace(record=_gathered(batch.record, peers), witnesses=batches[0].witnesses)
+    return batch._replace(record=gathered(batch.record, peers), witnesses=batches[0].witnesses)
 
 
 def local_rows(whole: tf.Tensor, peers: Peers) -> tf.Tensor:
@@ -54,8 +54,8 @@ def local_rows(whole: tf.Tensor, peers: Peers) -> tf.Tensor:
     return tf.gather(tf.reshape(whole, [peers.size, -1, *whole.shape[1:]]), peers.index)
 
 
-def _gathered(record: Record, peers: Peers) -> Record:
-    """In one collective."""
+def gathered(record: Any, peers: Peers) -> Any:
+    """Every replica's rows of a nest of float64 tensors, in one collective."""
     if peers.size == 1:
         return record
     fields = tf.nest.flatten(record)
