@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tfhydro
+from tfhydro.analysis.sources import SHIPPED
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 HEAD = """# API
@@ -21,7 +22,8 @@ def signature(name: str, function: Any) -> str:
     """Without annotations, which the source and an editor show better."""
     found = inspect.signature(function)
     kept = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
-    return name + str(found.replace(parameters=kept, return_annotation=found.empty))
+    text = name + str(found.replace(parameters=kept, return_annotation=found.empty))
+    return text.replace(repr(SHIPPED), "'shipped'")
 
 
 def entry(title: str, level: int, documented: Any) -> str:

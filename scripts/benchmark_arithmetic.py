@@ -1,0 +1,89 @@
+"""Count each stage's arithmetic, and give the share of this CPU's measured peak that it reaches.
+
+The kernels' code runs one operation at a time, so loops count as often as they really turn. A
+transcendental function counts as one operation, and moving data as none.
+"""
+
+import argparse
+import math
+import timeit
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework import op_callbacks
+
+import tfhydro
+from tfhydro.numerics.derivatives import by_hand
+from tfhydro.optim.peers import Alone
+from tfhydro.runs.optimizers import training_step
+from tfhydro.variational.pipeline import make_keys
+
+EACH = {"AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "Floor", "Square", "Pow", "Sqrt"}
+EACH |= {"Rsqrt", "Exp", "Log", "Log1p", "Tanh", "TanhGrad", "Sigmoid", "Erfc", "Softmax"}
+ROWS = 8  # of each stage's batch
+
+
+def arithmetic(kind: str, inputs: list, outputs: list) -> float:
+    a, out = inputs[0], outputs[0]
+    size, dense = math.prod(out.shape), 4 if a.dtype.is_complex else 1
+    if "MatMul" in kind:
+        inner = math.prod(a.shape[-2:]) // max(out.shape[-2], 1)
+        return 2 * dense * size * inner
+    if kind == "Einsum":  # Ours are all batches of matrix products.
+        return 2 * dense * math.sqrt(size * math.prod(a.shape) * math.prod(inputs[1].shape))
+    if kind in ("SelfAdjointEigV2", "Cholesky"):
+        return dense * (1 / 3 if kind == "Cholesky" else 9) * math.prod(a.shape) * a.shape[-1]
+    if kind in ("Sum", "Mean", "AddN"):
+        return dense**0.5 * (math.prod(a.shape) * (len(inputs) if kind == "AddN" else 1) - size)
+    return size * (dense * 1.5 if kind == "Mul" and dense > 1 else dense**0.5) * (kind in EACH)
+
+
+def counted(function: Callable[..., Any], *arguments: Any) -> float:
+    total = []
+
+    def count(kind: str, inputs: list, _: Any, outputs: list, *rest: Any, **named: Any) -> None:
+        if inputs and outputs and outputs[0].dtype.real_dtype.is_floating:
+            total.append(arithmetic(kind, [tf.convert_to_tensor(x) for x in inputs], outputs))
+
+    op_callbacks.add_op_callback(count)
+    with by_hand():
+        function(*arguments)
+    op_callbacks.remove_op_callback(count)
+    return sum(total)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", default="n14-rs1.86-T31250-twist")
+    model = tfhydro.load(parser.parse_args().model)
+    config, pipeline, plain = model.config, model.pipeline, model.pipeline.stage
+    report, operations = tfhydro.bench(model, steps=5), Counter()
+    square = np.ones((3000, 3000), np.float32)
+    peak = 2 * 3000**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
+
+    def stage(name: str, function: Callable[..., Any], *inputs: Any) -> Any:
+        for i in range(ROWS):
+            row = tf.nest.map_structure(lambda x, i=i: x[i : i + 1], inputs)
+            operations[name] += counted(function, *row) * len(tf.nest.flatten(inputs)[0]) / ROWS
+        return plain(name, function, *inputs)
+
+    pipeline.stage, step = stage, training_step(config, pipeline)
+    chains = pipeline.sampling.fresh(config.walkers, config.draws, 0)
+    keys = make_keys(tf.zeros([1], tf.int64), tf.range(config.walkers), step.rule.group)
+    batch = pipeline(
+        model.flats(), keys, tf.nest.map_structure(tf.constant, chains), step.optimizers
+    )
+    operations["update"] = counted(step.propose, batch, Alone(), tf.ones([], tf.float64))
+    operations["step"] = operations.total()
+    print(f"peak of a float32 matrix product: {peak / 1e9:.0f} GFLOP/s")
+    print("for each sample       MFLOP      ms  of peak")
+    for name, total in operations.items():
+        ms, each = report["stages"].get(name, report)["ms_per_sample"], total / config.batchsize
+        print(f"{name:20}{each / 1e6:7.1f} {ms:7.2f} {1e3 * each / ms / peak:8.1%}")
+
+
+if __name__ == "__main__":
+    main()
