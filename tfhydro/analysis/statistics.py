@@ -11,7 +11,8 @@ from tfhydro.errors import InputError
 
 __all__ = ["Estimate", "estimate"]
 
-_FOLDS, _ROWS_PER_CONTROL, _CAUTION = 8, 6, 0.01
+_FOLDS, _ROWS_PER_CONTROL, _CAUTION = 8, 12, 0.01
+_FEWEST_EVENTS, _RIDGE = 30, 100
 
 
 class Estimate(NamedTuple):
@@ -72,12 +73,17 @@ def less_controls(values: np.ndarray, controls: np.ndarray, groups: ArrayLike) -
     controls = controls[:, usable] / np.abs(controls[:, usable]).max(axis=0)
     if len(values) < _ROWS_PER_CONTROL * controls.shape[1] or index.max() < 2 * _FOLDS:
         return values
+    # A control that lives on a few rare rows has mostly missed those that balance its mean. So
+    # have the small differences between similar controls, which the ridge keeps out of the fit.
+    events = np.abs(controls).sum(axis=0) ** 2 / (controls**2).sum(axis=0)
+    controls = controls[:, events >= _FEWEST_EVENTS]
     whole, result = controls.T @ controls, values.copy()
+    ridge = _RIDGE * np.diag(np.diag(whole)) / len(values)
     for fold in range(_FOLDS):
         own = index % _FOLDS == fold
         x, y = controls[~own] - controls[~own].mean(axis=0), values[~own]
         # A little of the whole Gram matrix tames a control that is large only in this fold.
-        gram = x.T @ x + _CAUTION * whole
+        gram = x.T @ x + _CAUTION * whole + ridge
         slopes = np.linalg.lstsq(gram, x.T @ y, rcond=1e-12)[0]
         result[own] -= controls[own] @ slopes
     return result
