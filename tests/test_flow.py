@@ -58,3 +58,23 @@ def test_density_ignores_order_translation_and_images(flow, points):
 def test_a_fold_is_seen(flow):
     u = np.random.default_rng(3).random((25, 4, 3)) * float(flow.layer.L)
     assert flow.density(30 * flow.flat(), tf.constant(u), True).folded.numpy().any()
+
+
+def test_strain_is_the_smallest_eigenvalue_and_relaxing_brings_it_to_a_half():
+    flow = small.model(flow_steps=1, precision="float64").flow
+    weights = dict(zip(flow.names, flow.weights, strict=True))
+    weights["step0/radial"].assign([[0, -0.6, -1.2, -0.6, 0, 0]])
+    u = np.random.default_rng(0).random((25, 4, 3)) * float(flow.layer.L)
+
+    def exact():
+        steps = 1e-4 * np.eye(12).reshape(12, 1, 4, 3)
+        moved = [[flow.push(flow.flat(), tf.constant(x)) for x in u + s * steps] for s in (1, -1)]
+        jacobians = np.subtract(*moved).reshape(12, 25, 12).transpose(1, 0, 2) / 2e-4
+        return 1 - np.linalg.eigvals(jacobians).real.min(axis=1)
+
+    weights["step0/radial"].assign(weights["step0/radial"] * 0.85 / exact().max())
+    strain = flow.density(flow.flat(), tf.constant(u), False).strain.numpy()
+    np.testing.assert_allclose(strain[:, 0], exact(), atol=0.08)
+    assert np.quantile(strain, 0.9) > 0.6
+    flow.relax(strain)
+    assert np.quantile(exact(), 0.9) == pytest.approx(0.5, abs=0.03)

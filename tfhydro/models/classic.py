@@ -72,7 +72,9 @@ class ClassicFlow(Flow):
                 folded |= ~(inverse.sign > 0)
         gradient, *rows = tape.gradient(total, [source, *weights], unconnected_gradients="zero")
         empty = tf.zeros([source.shape[0], 0], flat.dtype)
-        return Density(log_p, gradient, pack(rows) if scores else empty, folded)
+        # These maps run the other way, so a strained one means a low density, and few samples.
+        unstrained = tf.zeros([source.shape[0], 0], tf.float64)
+        return Density(log_p, gradient, pack(rows) if scores else empty, folded, unstrained)
 
 
 class ClassicOccupations(Occupations):

@@ -13,6 +13,8 @@ from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.linalg import invert
 from tfhydro.numerics.noise import uniform
 
+_STRAIN_LIMIT = 0.5
+"""What training allows a map for nine samples in ten."""
 _CHORD_STEPS = 3
 
 
@@ -25,12 +27,16 @@ class Nuclei(NamedTuple):
 
 
 class Density(NamedTuple):
-    """ln p(s) [B], normalised over the box, with ∇ ln p [B, n, 3] and ∂θ ln p [B, size or 0]."""
+    """ln p(s) [B], normalised over the box, with ∇ ln p [B, n, 3] and ∂θ ln p [B, size or 0].
+
+    `strain` [B, maps] is the most that each shortens a direction: 0 for the identity, 1 at a fold.
+    """
 
     log_p: tf.Tensor
     gradient: tf.Tensor
     scores: tf.Tensor
     folded: tf.Tensor
+    strain: tf.Tensor
 
 
 class Flow(Network):
@@ -101,15 +107,31 @@ class Flow(Network):
                 tf.reshape(q, x.shape),
                 rows,
                 before.folded | ~(inverse.sign > 0),
+                _strain(tf.cast(inverse.matrix, flat.dtype)),
             )
             return x + tf.reshape(tf.cast(moved, tf.float64), x.shape), after
 
         rows = tf.zeros([batch, self.size // self.steps if scores else 0], flat.dtype)
-        unfolded = tf.zeros([batch], tf.bool)
-        start = (source, Density(self._uniform(source), tf.zeros_like(source), rows, unfolded))
+        zero = tf.zeros([batch], tf.float64)
+        start = (
+            source,
+            Density(self._uniform(source), tf.zeros_like(source), rows, zero > 0, zero),
+        )
         _, path = tf.scan(step, self._stacked(flat, batch if scores else 1), start)
         last = Density(*(part[-1] for part in path))
-        return last._replace(scores=tf.concat(tf.unstack(path.scores), axis=1))
+        rows = tf.concat(tf.unstack(path.scores), axis=1)
+        return last._replace(scores=rows, strain=tf.transpose(path.strain))
+
+    def relax(self, strain: np.ndarray) -> None:
+        """Scale back each map that a batch shows to be strained, which leaves more to the others.
+
+        A displacement is linear in the weights of its heads, and so is its strain.
+        """
+        usual = np.quantile(strain, 0.9, axis=0)
+        for i in np.flatnonzero(usual > _STRAIN_LIMIT):
+            for name, weight in zip(self.names, self.weights, strict=True):
+                if name.startswith(f"step{i}/") and name.endswith(("head/w", "radial")):
+                    weight.assign(weight * (_STRAIN_LIMIT / usual[i]))
 
     def log_prob(self, flat: tf.Tensor, nuclei: tf.Tensor) -> tf.Tensor:
         """ln p(s) [B] in plain operations, with exact derivatives up to the third.
@@ -160,6 +182,15 @@ class Flow(Network):
         }
 
 
+def _strain(inverse: tf.Tensor) -> tf.Tensor:
+    """One less the smallest modulus of J's eigenvalues, from the growth of the powers of J⁻¹."""
+    eighth = inverse
+    for _ in range(3):
+        eighth = eighth @ eighth
+    low, high = (tf.reduce_sum(x * x, axis=[1, 2]) for x in (eighth, eighth @ inverse))
+    return tf.cast(tf.where(tf.math.is_finite(high), 1 - tf.sqrt(low / high), 1), tf.float64)
+
+
 @compiled
 def _inverted(layer: Equivariant, w: Weights, image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The points that one map sends to `image`, or NaN, and J⁻¹ there."""
@@ -188,6 +219,5 @@ class FixedNuclei(Network):
 
     def density(self, flat: tf.Tensor, source: tf.Tensor, scores: bool) -> Density:
         zero = self.log_prob(flat, source)
-        return Density(
-            zero, tf.zeros_like(source), tf.zeros([*zero.shape, 0], flat.dtype), zero > 0
-        )
+        nothing = tf.zeros([*zero.shape, 0], tf.float64)
+        return Density(zero, tf.zeros_like(source), tf.cast(nothing, flat.dtype), zero > 0, nothing)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.config.config import Config
+from tfhydro.config.maps import default_maps
 from tfhydro.devices.batching import Chunks
 from tfhydro.devices.layout import Layout
 from tfhydro.errors import InputError, TfhydroWarning
@@ -191,10 +192,8 @@ def mean_field(config: Config, converged: bool = False) -> MeanField:
 
 
 def flow_steps(config: Config) -> int:
-    """Maps in the flow's stack. Molecules, which form when it is cold, need more than one."""
-    if not system(config).moving:
-        return 0
-    return config.flow_steps or (3 if ANSATZES[config.ansatz].radial and config.T < 20000 else 1)
+    """Maps in the flow's stack."""
+    return config.flow_steps or default_maps(config) if system(config).moving else 0
 
 
 def flow_layer(config: Config) -> Equivariant:

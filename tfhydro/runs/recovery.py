@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfhydro.analysis.statistics import independent
 from tfhydro.analysis.thermodynamics import Terms, log_row
 from tfhydro.errors import InputError, RunError, TfhydroWarning
+from tfhydro.models.flow import Flow
 from tfhydro.optim import Flat
 from tfhydro.runs.memory import check_fit, within_memory
 from tfhydro.runs.model import Model
@@ -115,6 +116,8 @@ class Engine:
                 f"step {iteration} failed {TRIES} times because {causes[0]}; "
                 "lower the rates or maxnorms, or start from other weights"
             )
+        if "flow" in step.optimizers and isinstance(flow := self.model.flow, Flow):
+            flow.relax(record.strain)
         self._sampling.check(record)
         self._chains = self._sampling.after(self._chains, record, adapt=True)
         result = summary(self.model.hamiltonian, _independent(record, step), record)
@@ -122,6 +125,7 @@ class Engine:
             "F": result.F.value,
             "F_error": result.F.error,
             "F_excess": result.F_excess.value,
+            "flow_strain": float(record.strain.max(initial=0)),
         }
         metrics |= troubles | {"failed_samples": 0.0, "rewinds": attempt, "step_scale": self._scale}
         for block, found in diagnostics.items():

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from tfhydro.config.conditions import FOLDER, NEW_RUN, UNTRAINED
 from tfhydro.config.config import Config, given_options
 from tfhydro.config.fields import STARTS, defaults, group
+from tfhydro.config.maps import default_maps
 from tfhydro.config.notices import changed, notice_unused
 from tfhydro.config.options import MODES, NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.runs.folder import RunFolder
 from tfhydro.runs.weights import Weighted, assign_stored, network_options, read_for, size
-from tfhydro.storage.stored import Stored
+from tfhydro.storage.stored import Stored, count_maps
 
 _IDENTITY = [
     *(name for name in group("system", "orbitals", "networks") if name not in ("protons", "Nf")),
@@ -82,6 +83,10 @@ def find_start(config: Config, folder: RunFolder | None, mode: str) -> Start:
     sizes: dict[str, Any] = {}
     for origin in origins:
         sizes |= network_options(origin.stored, origin.blocks or NETWORKS)
+    for _, stored, blocks in origins:
+        maps = count_maps(stored.blocks.get("flow", {})) if "flow" in (blocks or NETWORKS) else 0
+        if maps > default_maps(_inheriting(config, sizes)):  # No trained map is dropped.
+            sizes["flow_steps"] = maps
     return Start(_inheriting(config, sizes), origins)
 
 

@@ -12,7 +12,7 @@ from tfhydro.config.options import NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, check_output, write_atomically
 from tfhydro.storage.sources import read_model, ungated_flow
-from tfhydro.storage.stored import Arrays, Stored, encode
+from tfhydro.storage.stored import Arrays, Stored, count_maps, encode
 
 log = logging.getLogger("tfhydro")
 
@@ -103,7 +103,9 @@ def assign_stored(
 
     old = stored.config
     log.info(f"loaded {', '.join(loaded)} from {source} (n={old.n}, rs={old.rs:g}, T={old.T:g})")
-    if "flow" in loaded and (count := _steps(stored.blocks["flow"])) < _steps(current["flow"]):
+    if "flow" in loaded and (count := count_maps(stored.blocks["flow"])) < count_maps(
+        current["flow"]
+    ):
         log.info(f"the flow's steps after the first {count} are not in the file, and are unchanged")
     if expected := [block for block in skipped if current[block] or stored.blocks.get(block)]:
         level = logging.WARNING if blocks is None else logging.INFO
@@ -120,7 +122,7 @@ def network_options(stored: Stored, blocks: Iterable[str]) -> dict[str, Any]:
             continue
         options |= {name: size(old, name) for name in SIZES[block]}
         if block == "flow":
-            options |= pinned_steps(stored) | {"flow_gated": old.flow_gated}
+            options["flow_gated"] = old.flow_gated
         if block == "wavefunction":
             options |= {"gated": old.gated, "exchange": old.exchange}
         if block == "occupations" and old.ansatz == "classic":
@@ -145,7 +147,7 @@ def _with_fitting_flow(stored: Stored, source: str, config: Config, current: Arr
 
 def pinned_steps(stored: Stored) -> dict[str, int]:
     """Our choice of flow_steps depends on the state point, and must not drop a trained step."""
-    count = _steps(stored.blocks.get("flow", {}))
+    count = count_maps(stored.blocks.get("flow", {}))
     return {"flow_steps": count} if count > 1 and stored.config.flow_steps is None else {}
 
 
@@ -160,10 +162,6 @@ def _ungated(current: Arrays, loaded: Arrays) -> Arrays:
 
 def _is_gated(block: str, stored: Stored) -> bool:
     return block in _GATES and getattr(stored.config, _GATES[block])
-
-
-def _steps(flow: Arrays) -> int:
-    return len({name.partition("/")[0] for name in flow})
 
 
 def _foreign(block: str, stored: Stored, model: Weighted) -> str:
@@ -194,17 +192,17 @@ def _obstacle(block: str, stored: Stored, config: Config, current: Arrays) -> st
     for name in names:
         if (old := size(stored.config, name)) != (new := size(config, name)):
             return f"{name} is {old} in the file and {new} here"
-    if block == "flow" and _steps(current) < _steps(arrays) == (
-        stored.config.flow_steps or _steps(arrays)
+    if block == "flow" and count_maps(current) < count_maps(arrays) == (
+        stored.config.flow_steps or count_maps(arrays)
     ):
-        return f"flow_steps is {_steps(arrays)} in the file and {_steps(current)} here"
+        return f"flow_steps is {count_maps(arrays)} in the file and {count_maps(current)} here"
     return ""
 
 
 def _check_shapes(block: str, stored: Stored, current: Arrays, source: str) -> None:
     arrays = stored.blocks[block]
     if block == "flow":
-        steps = {f"step{i}" for i in range(stored.config.flow_steps or _steps(arrays))}
+        steps = {f"step{i}" for i in range(stored.config.flow_steps or count_maps(arrays))}
         current = {k: v for k, v in current.items() if k.partition("/")[0] in steps}
     if not _is_gated(block, stored):
         current = {k: v for k, v in current.items() if "gated/" not in k}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfhydro.config.config import SESSION, STARTS, Config, group
+from tfhydro.config.maps import default_maps, fewest_maps
 from tfhydro.config.options import NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.formats.version import FORMAT_VERSION, check_version
@@ -80,6 +81,9 @@ def decode(content: Any, source: str) -> Stored:
         config = Config(**portable(options))
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+    maps = count_maps(weights.get("flow", {}))
+    if config.flow_steps is None and maps == fewest_maps(config) < default_maps(config):
+        config = config.replace(flow_steps=maps)  # The default of release 0.1.0.
     walkers = _numbers(walkers, f"{source}: walkers")
     count = walkers["nuclei"].shape[:1] if "nuclei" in walkers else ()
     shapes = {"nuclei": (*count, config.n, 3), "electrons": (*count, config.n, 3), "widths": (2,)}
@@ -90,6 +94,11 @@ def decode(content: Any, source: str) -> Stored:
     if not isinstance(parts, list) or any(str(x) not in ("potential", "backflow") for x in parts):
         raise InputError(f"{source}: user_parts may name only potential and backflow")
     return Stored(config, weights, step, state, progress, walkers, tuple(parts))
+
+
+def count_maps(flow: Arrays) -> int:
+    """How many maps these weights of a flow are for."""
+    return len({name.partition("/")[0] for name in flow})
 
 
 def portable(options: Mapping[str, Any]) -> dict[str, Any]:

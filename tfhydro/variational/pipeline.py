@@ -175,6 +175,7 @@ class Pipeline:
         record = Record(
             terms=terms,
             imaginary=tf.reduce_sum(kinetic.energy[:, 1:], axis=1),
+            strain=repeat(density.strain),
             troubles=troubles._replace(
                 folded_backflow=kinetic.folded,
                 unsolved=troubles.unsolved + electrons.unsolved,
@@ -253,6 +254,7 @@ class Pipeline:
         record = Record(
             terms=terms,
             imaginary=zero,
+            strain=density.strain,
             troubles=_troubles(nuclei, density, orbitals)._replace(not_finite=_not_finite(terms)),
             nuclei=s,
             electrons=s[:, :0],

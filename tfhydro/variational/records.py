@@ -48,6 +48,8 @@ class Record(NamedTuple):
     terms: Terms
     imaginary: Any
     """Im E_loc, [B], in training."""
+    strain: Any
+    """[B, maps]: how near each of the flow's maps came to a fold."""
     troubles: Troubles
     nuclei: Any
     electrons: Any
