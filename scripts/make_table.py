@@ -1,6 +1,8 @@
-"""Add the second-order term to the models of weights/index.csv, and write the shipped table.
+"""Make the shipped table: train its outer points, measure second-order terms, and correct the size.
 
-It resumes: a model that has the term is passed over. Names on the command line limit it to those.
+The inner points are the shipped models of weights/index.csv. The outer ones' weights are not
+shipped, and their raw results are kept in weights/outer_points.csv. It resumes, and names on the
+command line limit it to those points.
 """
 
 import argparse
@@ -8,6 +10,7 @@ import dataclasses
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from tfhydro.analysis import eos
@@ -16,34 +19,102 @@ from tfhydro.analysis.results import Result
 from tfhydro.analysis.sources import SHIPPED
 from tfhydro.analysis.table import EosTable, Row
 
-INDEX = Path(__file__).parents[1] / "weights/index.csv"
+WEIGHTS = Path(__file__).parents[1] / "weights"
+INDEX, OUTER = WEIGHTS / "index.csv", WEIGHTS / "outer_points.csv"
 TWIST = "0.25 0.25 0.25"
 
+COLD = "--pretrain 50 --epoch 40 --samples 8192"
+WARM = "--pretrain 20 --epoch 40 --samples 8192"
+HOT = "--pretrain 10 --epoch 30 --samples 8192 --walker 32 --batch 8"
+LARGE_BASIS = "--pretrain 6 --epoch 20 --samples 4096 --walker 16 --batch 16"
+TRAINING = {
+    (1.3, 8000): COLD,
+    (1.3, 20000): WARM,
+    (1.3, 62500): WARM,
+    (1.3, 250000): HOT,
+    (1.5, 10000): COLD,
+    (1.55, 31250): WARM,
+    (1.55, 125000): HOT,
+    (1.9, 250000): LARGE_BASIS,
+    (2.3, 8000): COLD,
+    (2.3, 20000): WARM,
+    (2.3, 62500): HOT,
+    (2.3, 250000): LARGE_BASIS,
+}
+"""The outer points, by rs and T."""
+SECOND_ORDER = [
+    *((rs, T) for rs in (1.3, 2.3) for T in (8000, 62500, 250000)),
+    *((rs, 10000) for rs in (1.72, 1.86, 2)),
+    (2, 15625),
+    (1.86, 31250),
+    (2, 62500),
+    (1.86, 125000),
+]
+"""The term is smooth, and has a fit of its own."""
 
-def with_term(row: Row, samples: int) -> Row:
-    """The seed differs from point to point, so that their errors are independent."""
-    options = f"--second_order --samples {samples} --seed {round(row.T + 100 * row.rs)}"
-    command = f"tfhydro evaluate {row.labels['name']} {options}"
-    output = subprocess.check_output([sys.executable, "-m", *command.split(), "--json"])
-    result = Result.from_dict(json.loads(output))
+
+def name_of(rs: float, T: float) -> str:
+    return f"n14-rs{rs:g}-T{T:g}-twist"
+
+
+def seed_of(rs: float, T: float) -> int:
+    """It differs from point to point, so that their errors are independent."""
+    return round(T + 100 * rs)
+
+
+def run(command: str, *more: str) -> Result:
+    output = subprocess.check_output([sys.executable, "-m", *command.split(), *more, "--json"])
+    return Result.from_dict(json.loads(output))
+
+
+def rows_of(table: Path) -> dict[str, Row]:
+    return {row.labels["name"]: row for row in read_table(table)} if table.exists() else {}
+
+
+def keep(row: Row, table: Path) -> None:
+    rows = (rows_of(table) | {row.labels["name"]: row}).values()
+    EosTable(tuple(sorted(rows, key=lambda row: (row.n, row.T, row.rs)))).write(table)
+
+
+def train(rs: float, T: float, out: Path) -> Row:
+    options = f"--rs {rs:g} --T {T:g} --seed {seed_of(rs, T)} {TRAINING[rs, T]}"
+    command, start = f"tfhydro train --preset eos {options}", time.monotonic()
+    result = run(command, "--out", str(out))
+    minutes = f"{(time.monotonic() - start) / 60:.1f}"
+    return Row.from_result(result, name=name_of(rs, T), command=command, minutes=minutes)
+
+
+def with_term(row: Row, model: str, samples: int) -> Row:
+    options = f"--second_order --samples {samples} --seed {seed_of(row.rs, row.T)}"
+    result = run(f"tfhydro evaluate {options}", model)
     print(row.labels["name"], json.dumps(result.to_dict()["second_order"]), flush=True)
     found = {k: v for k, v in Row.from_result(result).labels.items() if k.startswith("second")}
+    command = f"tfhydro evaluate {row.labels['name']} {options}"
     return dataclasses.replace(row, labels=row.labels | found | {"second_order_command": command})
 
 
+def complete(rs: float, T: float, runs: Path, samples: int) -> None:
+    """Do what this point still lacks."""
+    name, outer = name_of(rs, T), (rs, T) in TRAINING
+    table = OUTER if outer else INDEX
+    row = rows_of(table).get(name)
+    lacks_term = (rs, T) in SECOND_ORDER and not (row and row.labels.get("second_order_F"))
+    if row is None or (outer and lacks_term and not (runs / name / "result.json").exists()):
+        keep(row := train(rs, T, runs / name), table)
+    if lacks_term:
+        keep(with_term(row, str(runs / name) if outer else name, samples), table)
+
+
 def main() -> None:
+    points = {name_of(*point): point for point in (*TRAINING, *SECOND_ORDER)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--samples", type=int, default=1024, help="eight for each state")
+    parser.add_argument("names", nargs="*", default=list(points))
+    parser.add_argument("--runs", type=Path, default=Path("run"), help="holds the run folders")
+    parser.add_argument("--samples", type=int, default=1024, help="eight for each state of a term")
     args = parser.parse_args()
-    for i, row in enumerate(read_table(INDEX)):
-        wanted = (
-            row.labels["name"] in args.names if args.names else (row.n, row.twist) == (14, TWIST)
-        )
-        if wanted and not row.labels.get("second_order_F"):
-            done, rows = with_term(row, args.samples), read_table(INDEX)
-            EosTable((*rows[:i], done, *rows[i + 1 :])).write(INDEX)
-    eos(INDEX, n=14, select={"twist": TWIST}, finite_size=True).write(SHIPPED)
+    for name in args.names:
+        complete(*points[name], args.runs, args.samples)
+    eos([INDEX, OUTER], n=14, select={"twist": TWIST}, finite_size=True).write(SHIPPED)
 
 
 if __name__ == "__main__":
