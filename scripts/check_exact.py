@@ -12,9 +12,12 @@ import numpy as np
 import two_electrons
 
 import tfhydro
+from tfhydro.analysis.fermi_gas import bulk_free_energy, fermi_energy
+from tfhydro.analysis.finite_size import shifts
+from tfhydro.analysis.table import Row
 from tfhydro.physics.cell import integer_ball
 from tfhydro.physics.ewald import MADELUNG
-from tfhydro.units import box_length
+from tfhydro.units import KB, box_length
 
 Case = tuple[str, dict, float, float | None]
 """A title, the options, the exact F per electron in Ha, and any Hartree-Fock value."""
@@ -55,8 +58,18 @@ def warm() -> Iterator[Case]:
         yield f"two protons at a twist, {T} K", PAIR | {"T": T, "twist_shift": 0.25}, F / 2, None
 
 
+def warm_gas() -> Iterator[Case]:
+    """The bulk's f_xc = −0.228 Ha (Groth et al., PRL 119, 135001), less our size correction."""
+    kT = float(fermi_energy(2))
+    state = {"rs": 2, "T": kT / KB, "system": "electron_gas"}
+    cell = Row(**state, n=14, twist="0.25 0.25 0.25", fixed_nuclei=True, values={})
+    exact = float(bulk_free_energy(2, kT)) - 0.228 - shifts(cell)["F"]
+    options = state | {"twist_shift": 0.25, "Emax": 18, "samples": 8192}
+    yield "14 electrons at rs = 2, T = T_F", options, exact, None
+
+
 def main() -> int:
-    systems = {function.__name__: function for function in (protons, gas, warm)}
+    systems = {function.__name__: function for function in (protons, gas, warm, warm_gas)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("options", nargs="*", metavar="NAME=VALUE")
     parser.add_argument("--systems", nargs="+", choices=systems, default=list(systems))

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from tfhydro.analysis import eos
 from tfhydro.analysis.reading import read_table
@@ -53,13 +54,25 @@ SECOND_ORDER = [
 """The term is smooth, and has a fit of its own."""
 
 
-def name_of(rs: float, T: float) -> str:
-    return f"n14-rs{rs:g}-T{T:g}-twist"
+class Point(NamedTuple):
+    """A calculation, and the table that keeps its row. A shipped model has no `training`."""
 
+    rs: float
+    T: float
+    table: Path
+    training: str | None
+    term_samples: int
+    """Eight for each state of the second-order term, or 0 for none."""
+    n: int = 14
 
-def seed_of(rs: float, T: float) -> int:
-    """It differs from point to point, so that their errors are independent."""
-    return round(T + 100 * rs)
+    @property
+    def name(self) -> str:
+        return f"n{self.n}-rs{self.rs:g}-T{self.T:g}-twist"
+
+    @property
+    def seed(self) -> int:
+        """It differs from point to point, so that their errors are independent."""
+        return round(self.T + 100 * self.rs) + self.n - 14
 
 
 def run(command: str, *more: str) -> Result:
@@ -76,44 +89,53 @@ def keep(row: Row, table: Path) -> None:
     EosTable(tuple(sorted(rows, key=lambda row: (row.n, row.T, row.rs)))).write(table)
 
 
-def train(rs: float, T: float, out: Path) -> Row:
-    options = f"--rs {rs:g} --T {T:g} --seed {seed_of(rs, T)} {TRAINING[rs, T]}"
+def train(point: Point, out: Path) -> Row:
+    size = f"--n {point.n} " * (point.n != 14)
+    options = f"{size}--rs {point.rs:g} --T {point.T:g} --seed {point.seed} {point.training}"
     command, start = f"tfhydro train --preset eos {options}", time.monotonic()
     result = run(command, "--out", str(out))
     minutes = f"{(time.monotonic() - start) / 60:.1f}"
-    return Row.from_result(result, name=name_of(rs, T), command=command, minutes=minutes)
+    return Row.from_result(result, name=point.name, command=command, minutes=minutes)
 
 
-def with_term(row: Row, model: str, samples: int) -> Row:
-    options = f"--second_order --samples {samples} --seed {seed_of(row.rs, row.T)}"
+def with_term(row: Row, point: Point, model: str) -> Row:
+    options = f"--second_order --samples {point.term_samples} --seed {point.seed}"
     result = run(f"tfhydro evaluate {options}", model)
-    print(row.labels["name"], json.dumps(result.to_dict()["second_order"]), flush=True)
+    print(point.name, json.dumps(result.to_dict()["second_order"]), flush=True)
     found = {k: v for k, v in Row.from_result(result).labels.items() if k.startswith("second")}
-    command = f"tfhydro evaluate {row.labels['name']} {options}"
+    command = f"tfhydro evaluate {point.name} {options}"
     return dataclasses.replace(row, labels=row.labels | found | {"second_order_command": command})
 
 
-def complete(rs: float, T: float, runs: Path, samples: int) -> None:
+def complete(point: Point, runs: Path) -> None:
     """Do what this point still lacks."""
-    name, outer = name_of(rs, T), (rs, T) in TRAINING
-    table = OUTER if outer else INDEX
-    row = rows_of(table).get(name)
-    lacks_term = (rs, T) in SECOND_ORDER and not (row and row.labels.get("second_order_F"))
-    if row is None or (outer and lacks_term and not (runs / name / "result.json").exists()):
-        keep(row := train(rs, T, runs / name), table)
+    row, folder = rows_of(point.table).get(point.name), runs / point.name
+    lacks_term = point.term_samples and not (row and row.labels.get("second_order_F"))
+    if row is None or (point.training and lacks_term and not (folder / "result.json").exists()):
+        keep(row := train(point, folder), point.table)
     if lacks_term:
-        keep(with_term(row, str(runs / name) if outer else name, samples), table)
+        keep(with_term(row, point, str(folder) if point.training else point.name), point.table)
+
+
+def complete_named(points: list[Point], description: str) -> None:
+    """Those that the command line names, or all."""
+    by_name = {point.name: point for point in points}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", default=list(by_name))
+    parser.add_argument("--runs", type=Path, default=Path("run"), help="holds the run folders")
+    args = parser.parse_args()
+    for name in args.names:
+        complete(by_name[name], args.runs)
 
 
 def main() -> None:
-    points = {name_of(*point): point for point in (*TRAINING, *SECOND_ORDER)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(points))
-    parser.add_argument("--runs", type=Path, default=Path("run"), help="holds the run folders")
-    parser.add_argument("--samples", type=int, default=1024, help="eight for each state of a term")
-    args = parser.parse_args()
-    for name in args.names:
-        complete(*points[name], args.runs, args.samples)
+    points = [
+        Point(
+            *at, OUTER if at in TRAINING else INDEX, TRAINING.get(at), 1024 * (at in SECOND_ORDER)
+        )
+        for at in dict.fromkeys((*TRAINING, *SECOND_ORDER))
+    ]
+    complete_named(points, __doc__)
     eos([INDEX, OUTER], n=14, select={"twist": TWIST}, finite_size=True).write(SHIPPED)
 
 
