@@ -14,8 +14,8 @@ from tfhydro.orbitals.basis import default_cutoff
 from tfhydro.runs.folder import RunFolder
 from tfhydro.storage.stored import Stored
 
-VALIDATED = {"rs": (1.7, 2.05), "T": (10000.0, 125000.0)}
-"""For hydrogen, in bohr and K: where the shipped models lie."""
+VALIDATED = {"rs": (1.3, 2.3), "T": (8000.0, 250000.0)}
+"""For hydrogen, in bohr and K: the range of the shipped table."""
 NEAR = {"rs": 1.05, "T": 1.25}
 """Weights are near their state point within these factors, about half the shipped grid's steps."""
 USUAL_WAVES = 500
