@@ -1,22 +1,32 @@
 """Redraw the README's Hugoniot from the shipped equation of state.
 
-With --samples, the shipped models of its rows are evaluated afresh, and fitted in the same way.
+With --samples, the rows that have a shipped model are evaluated afresh, and keep their
+second-order terms.
 """
 
 import argparse
+import dataclasses
 
 import tfhydro
 from tfhydro.analysis import EquationOfState, hugoniot, plots
+from tfhydro.analysis.finite_size import corrected
+from tfhydro.analysis.table import Row
+from tfhydro.storage.sources import shipped
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", default="docs/hugoniot.png")
 parser.add_argument("--samples", type=int, help="for each model")
 args = parser.parse_args()
 
+
+def afresh(row: Row) -> Row:
+    result = tfhydro.load(row.labels["name"]).evaluate(args.samples)
+    return dataclasses.replace(corrected(Row.from_result(result)), labels=row.labels)
+
+
 eos = EquationOfState.shipped()
 if args.samples:
-    results = [tfhydro.load(row.labels["name"]).evaluate(args.samples) for row in eos.rows]
-    eos = EquationOfState.fit(results, finite_size=True)
+    eos = EquationOfState.fit([afresh(r) if r.labels["name"] in shipped() else r for r in eos.rows])
 curve = hugoniot(eos, rho0=plots.EXPERIMENT_RHO0)
 plots.save(plots.hugoniot_figure({"tfhydro": curve}), args.out)
 print(f"wrote {args.out}")

@@ -43,15 +43,6 @@ TRAINING = {
     (2.3, 250000): LARGE_BASIS,
 }
 """The outer points, by rs and T."""
-SECOND_ORDER = [
-    *((rs, T) for rs in (1.3, 2.3) for T in (8000, 62500, 250000)),
-    *((rs, 10000) for rs in (1.72, 1.86, 2)),
-    (2, 15625),
-    (1.86, 31250),
-    (2, 62500),
-    (1.86, 125000),
-]
-"""The term is smooth, and has a fit of its own."""
 
 
 class Point(NamedTuple):
@@ -62,7 +53,7 @@ class Point(NamedTuple):
     table: Path
     training: str | None
     term_samples: int
-    """Eight for each state of the second-order term, or 0 for none."""
+    """Eight for each state of the second-order term."""
     n: int = 14
 
     @property
@@ -110,11 +101,11 @@ def with_term(row: Row, point: Point, model: str) -> Row:
 def complete(point: Point, runs: Path) -> None:
     """Do what this point still lacks."""
     row, folder = rows_of(point.table).get(point.name), runs / point.name
-    lacks_term = point.term_samples and not (row and row.labels.get("second_order_F"))
-    if row is None or (point.training and lacks_term and not (folder / "result.json").exists()):
+    if row and row.labels.get("second_order_F"):
+        return
+    if row is None or (point.training and not (folder / "result.json").exists()):
         keep(row := train(point, folder), point.table)
-    if lacks_term:
-        keep(with_term(row, point, str(folder) if point.training else point.name), point.table)
+    keep(with_term(row, point, str(folder) if point.training else point.name), point.table)
 
 
 def complete_named(points: list[Point], description: str) -> None:
@@ -129,12 +120,9 @@ def complete_named(points: list[Point], description: str) -> None:
 
 
 def main() -> None:
-    points = [
-        Point(
-            *at, OUTER if at in TRAINING else INDEX, TRAINING.get(at), 1024 * (at in SECOND_ORDER)
-        )
-        for at in dict.fromkeys((*TRAINING, *SECOND_ORDER))
-    ]
+    inner = [(row.rs, row.T) for row in eos(INDEX, n=14, select={"twist": TWIST})]
+    points = [Point(*at, INDEX, None, 1024) for at in inner]
+    points += [Point(*at, OUTER, training, 1024) for at, training in TRAINING.items()]
     complete_named(points, __doc__)
     eos([INDEX, OUTER], n=14, select={"twist": TWIST}, finite_size=True).write(SHIPPED)
 

@@ -67,6 +67,12 @@ def shipped():
     return EquationOfState.shipped()
 
 
+def bounds(surface):
+    """Its rows without their second-order terms."""
+    kept = ({k: v for k, v in r.labels.items() if "second" not in k} for r in surface.rows)
+    return [replace(row, labels=labels) for row, labels in zip(surface.rows, kept, strict=True)]
+
+
 def test_every_derivative_is_recovered_within_its_error(fits):
     rng = np.random.default_rng(0)
     rs, T = rng.uniform(1.5, 2.3, 40), np.exp(rng.uniform(*np.log([8e3, 2.5e5]), 40))
@@ -119,10 +125,10 @@ def test_a_poor_fit_is_reported():
 
 
 def test_what_cannot_be_fitted_or_answered_is_refused(shipped):
-    for options in ({"rho": 0.5}, {"rs": 1.72}, {"P": 5000}, {"rho": -1}, {"rs": [1.9, math.nan]}):
+    for options in ({"rho": 0.4}, {"rs": 1.25}, {"P": 5000}, {"rho": -1}, {"rs": [1.9, math.nan]}):
         with pytest.raises(InputError, match="outside the data: at 62500 K they span"):
             shipped.state(T=62500, **options)
-    with pytest.raises(InputError, match="they span T = 10000 to 125000 K"):
+    with pytest.raises(InputError, match="they span T = 8000 to 250000 K"):
         shipped.state(rho=0.8, T=0)
     with pytest.raises(InputError, match="one of rho, rs and P"):
         shipped.state(rho=0.8, rs=2, T=4e4)
@@ -147,13 +153,16 @@ def test_one_state_is_the_same_however_it_is_asked_for(shipped):
 
 
 def test_the_shipped_surface_is_stable_and_its_table_is_current(shipped):
-    y = np.linspace(math.log(1e4), math.log(1.25e5), 50)
+    y = np.linspace(math.log(8e3), math.log(2.5e5), 50)
     state = shipped.state(
         rho=shipped.density(np.linspace(*shipped.region.span(y, 0), 20)), T=np.exp(y)
     )
     assert (state.Cv.value > 0).all() and (np.diff(state.P.value, axis=0) < 0).all()
-    with resources.as_file(resources.files("tfhydro.weights") / "index.csv") as index:
-        fresh = eos(index, n=14, select={"twist": "0.25 0.25 0.25"}, finite_size=True)
+    raw = [resources.files("tfhydro.weights") / x for x in ("index.csv", "outer_points.csv")]
+    fresh = eos(raw, n=14, select={"twist": "0.25 0.25 0.25"}, finite_size=True)
+    assert [row.labels["second_order_F"] for row in shipped.rows] == [
+        row.labels["second_order_F"] for row in fresh
+    ]
     for name in "FEP":
         np.testing.assert_allclose(eos("shipped")[name], fresh[name], rtol=1e-7)
 
@@ -166,16 +175,15 @@ def test_second_order_columns_shift_the_values_and_shrink_the_error(shipped, tmp
         labels |= {f"second_order_{k}_err": str(error) for k, error in errors.items()}
         return replace(row, labels=row.labels | labels)
 
-    eos([measured(row) if row.T != 31250 else row for row in shipped.rows]).write(
-        tmp_path / "t.csv"
-    )
-    fit = EquationOfState.fit(tmp_path / "t.csv")
-    after, before = (one.state(rs=1.9, T=31250) for one in (fit, shipped))
+    rows = bounds(shipped)
+    eos([measured(row) if row.T != 31250 else row for row in rows]).write(tmp_path / "t.csv")
+    fit, plain = EquationOfState.fit(tmp_path / "t.csv"), EquationOfState.fit(rows)
+    after, before = (one.state(rs=1.9, T=31250) for one in (fit, plain))
     assert after.E.value - before.E.value == pytest.approx(-0.03 / 1.9, abs=3e-4)
     assert after.P.value - before.P.value == pytest.approx(-5.39, abs=0.4)
     assert before.budget["second_order"]["F"] == pytest.approx(0.015)
     assert 0.003 < after.budget["second_order"]["F"] < 0.005
-    assert "with second-order" in fit.corrections and "no second-order" in shipped.corrections
+    assert "with second-order" in fit.corrections and "no second-order" in plain.corrections
 
 
 def test_shocks_conserve_mass_momentum_and_energy(shipped):
@@ -225,9 +233,9 @@ def test_an_isentrope_keeps_the_true_entropy(fits):
 
 
 def test_a_start_on_an_isotherm_is_not_returned_as_a_shock(shipped):
-    rows = list(shipped.rows)
+    rows = [row for row in bounds(shipped) if row.rs >= 1.86]
     (first,) = (point for point in hugoniot(rows).points if point.T == 31250)
     start = {"rho0": round(first.rho, 2), "E0": round(first.E, 3), "P0": round(first.P)}
-    for curve in (hugoniot(rows, **start), hugoniot(shipped, T=31250, **start)):
+    for curve in (hugoniot(rows, **start), hugoniot(EquationOfState.fit(rows), T=31250, **start)):
         assert not curve.points
         assert any("31250 K: no shock" in str(gap) for gap in curve.unbracketed)

@@ -43,7 +43,7 @@ def test_a_state_needs_no_tensorflow(shipped):
 
 def test_the_warning_of_references_is_for_their_region_alone(run):
     assert "at 31250 K" in run("hugoniot --T 31250").err
-    assert not run("hugoniot --T 62500").err
+    assert not run("hugoniot --T 15000").err
 
 
 @pytest.mark.parametrize(
