@@ -20,7 +20,7 @@ POINTS = [
         384,
         32,
     ),
-    Point(1.86, 31250, INDEX, None, 384, 32),
+    Point(1.86, 31250, INDEX, None, 1024, 32),
     Point(
         1.86,
         125000,

@@ -67,7 +67,10 @@ class Model:
     def sample(self, count, *, seed=0, energies=0, progress=None):
         report(progress, count)
         x = np.random.default_rng(seed).uniform(0, 4, (count, self.config.n, 3))
-        return Samples(x, np.zeros(x.shape[:2], int), x, 4.0, np.arange(count))
+        samples = Samples(x, np.zeros(x.shape[:2], int), x, 4.0, np.arange(count))
+        each = Estimate(x[:, 0, 0], np.full(count, 1 / max(energies, 1)))
+        found = dict.fromkeys(("free_energy", "energy"), each)
+        return samples._replace(energies=found) if energies else samples
 
 
 class Engine:

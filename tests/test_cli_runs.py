@@ -97,6 +97,8 @@ def test_train_continue_evaluate_sample(cli):
     assert (result["F"]["value"], result["rs"], result["samples"]) == (first["F"]["value"], 2, 64)
     cli("sample [a]/weights.pkl --samples 5 --out new/s.npz")
     assert read_samples("new/s.npz").nuclei.shape == (5, 4, 3)
+    cli("sample [a] --samples 5 --energies 8 --out s.npz")
+    assert read_samples("s.npz").energies["free_energy"].error.tolist() == [1 / 8] * 5
 
 
 def test_the_preset_starts_from_the_nearest_model_and_yields_to_options():

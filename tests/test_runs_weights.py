@@ -15,6 +15,7 @@ from numpy.testing import assert_equal
 
 import tfhydro
 from tfhydro import Config, InputError
+from tfhydro.runs.start import find_start
 from tfhydro.storage import pickles, sources
 from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Stored, decode, encode
 
@@ -170,3 +171,21 @@ def test_float32_and_shipped_names(saved, monkeypatch):
     assert loaded.dtype == np.float64 and (loaded == single).all()
     with pytest.raises(InputError, match="did you mean 'n4-rs1.86-T31250'"):
         tfhydro.load("n4-rs1.86-T3125")
+
+
+@pytest.mark.parametrize(
+    ("rs", "T", "maps", "pinned"),
+    [(1.25, 6000, 3, 3), (1.25, 6000, 11, None), (1.3, 25000, 1, 1), (1.86, 31250, 1, None)],
+)
+def test_a_file_with_the_old_default_keeps_its_number_of_maps(rs, T, maps, pinned):
+    flow = {f"step{i}/head/w": np.ones((64, 3)) for i in range(maps)}
+    content = pickle.loads(encode(Stored(Config(rs=rs, T=T), {"flow": flow})))
+    assert decode(content, "a file").config.flow_steps == pinned
+
+
+@pytest.mark.parametrize(
+    ("options", "steps"), [({"T": 15625}, 5), ({"T": 5000}, None), ({"flow_steps": 3}, 3)]
+)
+def test_start_weights_lend_their_maps_where_the_default_has_fewer(options, steps):
+    config = Config(weights="n14-rs2-T10000-twist", **options)
+    assert find_start(config, None, "append").config.flow_steps == steps

@@ -123,3 +123,8 @@ def test_the_command_corrects_two_electrons_and_stores_the_term(tmp_path, capsys
     assert [(x["step"], x["changed"]) for x in records] == [(0, {})] * 2
     stored = float(eos(tmp_path).rows[0].labels["second_order_F"])
     assert stored == pytest.approx(shift.F.value, rel=1e-5)
+
+    alone, split = (
+        evaluate("--samples", "512", *devices).second_order for devices in ((), ("--devices", "2"))
+    )
+    assert split.states == alone.states and split.F == pytest.approx(alone.F, rel=1e-3)
