@@ -89,6 +89,13 @@ def test_the_three_layouts_hold_the_surface(run, tmp_path, shipped):
     )
 
 
+def test_a_reader_that_misses_by_one_density_is_within_a_percent(run, tmp_path):
+    run("table --format woma --out t.txt")
+    densities = int((tmp_path / "t.txt").read_text().splitlines()[13].split()[0])
+    P = np.loadtxt(tmp_path / "t.txt", skiprows=16)[:, 1].reshape(-1, densities)
+    assert 0 < np.diff(np.log(P)).min() < np.diff(np.log(P)).max() < 0.01
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

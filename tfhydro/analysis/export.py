@@ -23,7 +23,8 @@ SUFFIXES = {
     "sesame": (".ses", ".sesame", ".asc", ".ascii", ".txt", ".dat", ""),
     "woma": (".txt",),  # WoMa adds this ending to any name that lacks it.
 }
-POINTS = (41, 81)
+POINTS = {"csv": (41, 81), "sesame": (41, 81), "woma": (801, 81)}
+"""Given an energy, WoMa 1.5 reads the next lower density's column, so its steps must be small."""
 MAX_STATES = 250_000
 
 Range = Sequence[float] | None
@@ -75,7 +76,7 @@ def write_table(
     *,
     rho: Range = None,
     T: Range = None,
-    points: Sequence[int] = POINTS,
+    points: Sequence[int] | None = None,
 ) -> State:
     """Saves `points` densities and temperatures, evenly in their logarithms, and returns them.
 
@@ -87,6 +88,7 @@ def write_table(
     if Path(path).suffix.lower() not in SUFFIXES[format]:
         endings = ", ".join(filter(None, SUFFIXES[format]))
         raise InputError(f"{path}: the name of a {format} table must end in {endings}")
+    points = POINTS[format] if points is None else points
     if min(points) < 2 or math.prod(points) > MAX_STATES:
         raise InputError(
             f"a table needs 2 points or more each way, and at most {MAX_STATES} in all"

@@ -67,6 +67,8 @@ def _shell(row: Row, n: int, rs: float, kT: float) -> float:
         raise InputError(
             f"{row.origin}: the twist {row.twist!r} is neither three numbers nor 'average'"
         ) from None
+    if not is_gas and (x, y, z) == _QUIET_TWIST:
+        return 0.0
     own = shell_effect(n, rs, kT, (x, y, z))
     return own if is_gas else own - shell_effect(n, rs, kT, _QUIET_TWIST)
 

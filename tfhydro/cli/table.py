@@ -22,9 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--points",
         type=int,
         nargs=2,
-        default=POINTS,
         metavar=("DENSITIES", "TEMPERATURES"),
-        help="evenly spaced in their logarithms (default: {} {})".format(*POINTS),
+        help="evenly spaced in their logarithms (default: {} {}, and {} {} for woma)".format(
+            *POINTS["csv"], *POINTS["woma"]
+        ),
     )
     surface.add_surface_arguments(parser)
 
