@@ -32,11 +32,11 @@ def arithmetic(kind: str, inputs: list, outputs: list) -> float:
     if "MatMul" in kind:
         inner = math.prod(a.shape[-2:]) // max(out.shape[-2], 1)
         return 2 * dense * size * inner
-    if kind == "Einsum":  # Ours are all batches of matrix products.
+    if kind == "Einsum" and len(inputs) == 2:  # Ours are all batches of matrix products.
         return 2 * dense * math.sqrt(size * math.prod(a.shape) * math.prod(inputs[1].shape))
     if kind in ("SelfAdjointEigV2", "Cholesky"):
         return dense * (1 / 3 if kind == "Cholesky" else 9) * math.prod(a.shape) * a.shape[-1]
-    if kind in ("Sum", "Mean", "AddN"):
+    if kind in ("Sum", "Mean", "AddN", "Einsum"):
         return dense**0.5 * (math.prod(a.shape) * (len(inputs) if kind == "AddN" else 1) - size)
     return size * (dense * 1.5 if kind == "Mul" and dense > 1 else dense**0.5) * (kind in EACH)
 
@@ -46,7 +46,8 @@ def counted(function: Callable[..., Any], *arguments: Any) -> float:
 
     def count(kind: str, inputs: list, _: Any, outputs: list, *rest: Any, **named: Any) -> None:
         if inputs and outputs and outputs[0].dtype.real_dtype.is_floating:
-            total.append(arithmetic(kind, [tf.convert_to_tensor(x) for x in inputs], outputs))
+            tensors = [tf.convert_to_tensor(x) for x in inputs]
+            total.append(arithmetic(tf.compat.as_str(kind), tensors, outputs))
 
     op_callbacks.add_op_callback(count)
     with by_hand():
