@@ -127,4 +127,4 @@ def test_the_command_corrects_two_electrons_and_stores_the_term(tmp_path, capsys
     alone, split = (
         evaluate("--samples", "512", *devices).second_order for devices in ((), ("--devices", "2"))
     )
-    assert split.states == alone.states and split.F == pytest.approx(alone.F, rel=1e-3)
+    assert split.states == alone.states and pytest.approx(alone.F, rel=1e-3) == split.F
