@@ -5,7 +5,8 @@ limit the work to those points.
 """
 
 import numpy as np
-from make_table import INDEX, WEIGHTS, Point, complete_named, rows_of
+from kept_rows import INDEX, WEIGHTS, rows_of
+from make_table import Point, complete_named
 
 from tfhydro.analysis.finite_size import corrected
 from tfhydro.analysis.table import Row

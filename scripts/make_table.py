@@ -5,7 +5,6 @@ shipped, and their raw results are kept in weights/outer_points.csv. It resumes,
 command line limit it to those points.
 """
 
-import argparse
 import dataclasses
 import json
 import subprocess
@@ -14,14 +13,14 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from kept_rows import INDEX, WEIGHTS, arguments, keep, name_of, rows_of
+
 from tfhydro.analysis import eos
-from tfhydro.analysis.reading import read_table
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.sources import SHIPPED
-from tfhydro.analysis.table import EosTable, Row
+from tfhydro.analysis.table import Row
 
-WEIGHTS = Path(__file__).parents[1] / "weights"
-INDEX, OUTER = WEIGHTS / "index.csv", WEIGHTS / "outer_points.csv"
+OUTER = WEIGHTS / "outer_points.csv"
 TWIST = "0.25 0.25 0.25"
 
 COLD = "--pretrain 50 --epoch 40 --samples 8192"
@@ -58,7 +57,7 @@ class Point(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"n{self.n}-rs{self.rs:g}-T{self.T:g}-twist"
+        return name_of(self.n, self.rs, self.T)
 
     @property
     def seed(self) -> int:
@@ -69,15 +68,6 @@ class Point(NamedTuple):
 def run(command: str, *more: str) -> Result:
     output = subprocess.check_output([sys.executable, "-m", *command.split(), *more, "--json"])
     return Result.from_dict(json.loads(output))
-
-
-def rows_of(table: Path) -> dict[str, Row]:
-    return {row.labels["name"]: row for row in read_table(table)} if table.exists() else {}
-
-
-def keep(row: Row, table: Path) -> None:
-    rows = (rows_of(table) | {row.labels["name"]: row}).values()
-    EosTable(tuple(sorted(rows, key=lambda row: (row.n, row.T, row.rs)))).write(table)
 
 
 def train(point: Point, out: Path) -> Row:
@@ -111,10 +101,7 @@ def complete(point: Point, runs: Path) -> None:
 def complete_named(points: list[Point], description: str) -> None:
     """Those that the command line names, or all."""
     by_name = {point.name: point for point in points}
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("names", nargs="*", default=list(by_name))
-    parser.add_argument("--runs", type=Path, default=Path("run"), help="holds the run folders")
-    args = parser.parse_args()
+    args = arguments(description, by_name)
     for name in args.names:
         complete(by_name[name], args.runs)
 

@@ -3,7 +3,6 @@
 It resumes, and names on the command line limit it to those models.
 """
 
-import argparse
 import json
 import shlex
 import shutil
@@ -12,17 +11,12 @@ import sys
 import time
 from pathlib import Path
 
-from tfhydro.analysis.reading import read_table
+from kept_rows import INDEX, WEIGHTS, arguments, keep, name_of
+
 from tfhydro.analysis.results import Result
-from tfhydro.analysis.table import EosTable, Row
+from tfhydro.analysis.table import Row
 
-WEIGHTS = Path(__file__).parent.parent / "weights"
-INDEX = WEIGHTS / "index.csv"
 DEFAULT = "n14-rs1.86-T31250"
-
-
-def point(n: int, rs: float, T: int) -> str:
-    return f"n{n}-rs{rs:g}-T{T}-twist"
 
 
 def recipes() -> dict[str, str]:
@@ -31,8 +25,8 @@ def recipes() -> dict[str, str]:
 
     def add(n: int, rs: float, T: int, start: str, options: str) -> str:
         system = f"--n {n} --rs {rs:g} --T {T} --twist_shift 0.25"
-        found[point(n, rs, T)] = f"{system} --weights {start} {options}"
-        return point(n, rs, T)
+        found[name_of(n, rs, T)] = f"{system} --weights {start} {options}"
+        return name_of(n, rs, T)
 
     warm = "--walker 64 --batch 4 --samples 16384"
     hot = "--walker 32 --batch 8 --samples 8192"
@@ -58,16 +52,11 @@ def ship(name: str, run: Path, options: str, minutes: float) -> None:
     shutil.copy(run / "weights.pkl", WEIGHTS / f"{name}.pkl")
     result = Result.from_dict(json.loads((run / "result.json").read_text()))
     labels = {"name": name, "command": f"tfhydro train {options}", "minutes": f"{minutes:.1f}"}
-    rows = [row for row in read_table(INDEX) if row.labels["name"] != name]
-    rows.append(Row.from_result(result, **labels))
-    EosTable(tuple(sorted(rows, key=lambda row: (row.n, row.T, row.rs)))).write(INDEX)
+    keep(Row.from_result(result, **labels), INDEX)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(recipes()))
-    parser.add_argument("--runs", type=Path, default=Path("run"), help="holds the run folders")
-    args = parser.parse_args()
+    args = arguments(__doc__, recipes())
     for name in args.names:
         run, options = args.runs / name, recipes()[name]
         if (run / "result.json").exists():
