@@ -14,7 +14,7 @@ setup(
     package_data={
         "tfhydro": ["py.typed"],
         "tfhydro.analysis": ["data/*.csv"],
-        "tfhydro.weights": ["*.pkl", "*.csv", "ungated/*.pkl"],
+        "tfhydro.weights": ["*.pkl", "*.csv", "ungated/*.pkl", "learned/*"],
     },
     install_requires=[
         "tensorflow>=2.22,<2.23",

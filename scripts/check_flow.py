@@ -1,4 +1,4 @@
-"""How far a model's flow is from the exact distribution of nuclei on its mean-field surface.
+"""How far a model's flow is from the exact distribution of nuclei on its surface.
 
 The surface has no noise, so weights exp(-F_loc/kT) turn the flow's samples into exact ones.
 """

@@ -14,9 +14,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--samples", type=int, default=2048)
     args = parser.parse_args()
-    index = (resources.files("tfhydro.weights") / "index.csv").read_text(encoding="utf-8-sig")
+    tables = [resources.files("tfhydro.weights") / x for x in ("index.csv", "learned/index.csv")]
+    rows = [row for x in tables for row in csv.DictReader(x.read_text("utf-8-sig").splitlines())]
     worst = 0.0
-    for row in csv.DictReader(line for line in index.splitlines() if not line.startswith("#")):
+    for row in rows:
         if args.names and row["name"] not in args.names:
             continue
         result, line = tfhydro.load(row["name"]).evaluate(args.samples, seed=2026), row["name"]

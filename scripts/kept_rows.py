@@ -8,11 +8,16 @@ from tfhydro.analysis.reading import read_table
 from tfhydro.analysis.table import EosTable, Row
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
-INDEX = WEIGHTS / "index.csv"
+INDEX, LEARNED_INDEX = WEIGHTS / "index.csv", WEIGHTS / "learned/index.csv"
 
 
-def name_of(n: int, rs: float, T: float) -> str:
-    return f"n{n}-rs{rs:g}-T{T:g}-twist"
+def name_of(n: int, rs: float, T: float, kind: str = "twist") -> str:
+    return f"n{n}-rs{rs:g}-T{T:g}-{kind}"
+
+
+def index_of(name: str) -> Path:
+    """The table beside a shipped model."""
+    return LEARNED_INDEX if name.endswith(("-learned", "-settled")) else INDEX
 
 
 def rows_of(table: Path) -> dict[str, Row]:

@@ -1,8 +1,8 @@
 """Make the shipped table: train its outer points, measure second-order terms, and correct the size.
 
-The inner points are the shipped models of weights/index.csv. The outer ones' weights are not
-shipped, and their raw results are kept in weights/outer_points.csv. It resumes, and names on the
-command line limit it to those points.
+The inner points are the shipped models, with a learned one wherever there is one. The outer ones'
+weights are not shipped, and their raw results are kept in weights/outer_points.csv. It resumes,
+and names on the command line limit it to those points.
 """
 
 import dataclasses
@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from kept_rows import INDEX, WEIGHTS, arguments, keep, name_of, rows_of
+from kept_rows import INDEX, LEARNED_INDEX, WEIGHTS, arguments, keep, name_of, rows_of
 
 from tfhydro.analysis import eos
 from tfhydro.analysis.results import Result
@@ -23,7 +23,7 @@ from tfhydro.analysis.table import Row
 OUTER = WEIGHTS / "outer_points.csv"
 TWIST = "0.25 0.25 0.25"
 
-COLD = "--pretrain 50 --epoch 40 --samples 8192"
+COLD = "--pretrain 40 --epoch 100 --samples 8192 --walker 64 --batch 8"
 WARM = "--pretrain 20 --epoch 40 --samples 8192"
 HOT = "--pretrain 10 --epoch 30 --samples 8192 --walker 32 --batch 8"
 LARGE_BASIS = "--pretrain 6 --epoch 20 --samples 4096 --walker 16 --batch 16"
@@ -57,7 +57,8 @@ class Point(NamedTuple):
 
     @property
     def name(self) -> str:
-        return name_of(self.n, self.rs, self.T)
+        kind = "learned" if self.table == LEARNED_INDEX else "twist"
+        return name_of(self.n, self.rs, self.T, kind)
 
     @property
     def seed(self) -> int:
@@ -107,11 +108,13 @@ def complete_named(points: list[Point], description: str) -> None:
 
 
 def main() -> None:
-    inner = [(row.rs, row.T) for row in eos(INDEX, n=14, select={"twist": TWIST})]
-    points = [Point(*at, INDEX, None, 1024) for at in inner]
+    inner = {(row.rs, row.T): INDEX for row in eos(INDEX, n=14, select={"twist": TWIST})}
+    learned = [row for name, row in rows_of(LEARNED_INDEX).items() if name.endswith("-learned")]
+    inner |= {(row.rs, row.T): LEARNED_INDEX for row in learned}
+    points = [Point(*at, table, None, 1024) for at, table in inner.items()]
     points += [Point(*at, OUTER, training, 1024) for at, training in TRAINING.items()]
     complete_named(points, __doc__)
-    eos([INDEX, OUTER], n=14, select={"twist": TWIST}, finite_size=True).write(SHIPPED)
+    eos([rows_of(point.table)[point.name] for point in points], finite_size=True).write(SHIPPED)
 
 
 if __name__ == "__main__":

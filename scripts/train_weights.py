@@ -11,12 +11,21 @@ import sys
 import time
 from pathlib import Path
 
-from kept_rows import INDEX, WEIGHTS, arguments, keep, name_of
+from kept_rows import arguments, index_of, keep, name_of
 
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.table import Row
 
 DEFAULT = "n14-rs1.86-T31250"
+LEARNED = {
+    **{"rs": 2, "T": 10000, "twist_shift": 0.25},
+    **dict.fromkeys(("load_wfn", "load_van"), name_of(14, 2, 10000)),
+    # Many small maps do better than a few large ones, at the same cost.
+    **{"flow_gated": True, "flow_steps": 8},
+    **{"flow_depth": 2, "flow_h1size": 8, "flow_h2size": 4, "flow_Nf": 1},
+    **{"walker": 64, "batch": 8, "pretrain": 40, "epoch": 350, "samples": 16384, "seed": 1},
+}
+"""The first cold model that owes nothing to a surface set by hand."""
 
 
 def recipes() -> dict[str, str]:
@@ -44,15 +53,23 @@ def recipes() -> dict[str, str]:
         denser = add(14, 1.86, T, start, f"{cold} --pretrain 25 --epoch 40")
         add(14, 1.72, T, denser, f"{cold} --pretrain 25 --epoch 40")
     add(32, 1.86, 31250, middle, "--walker 32 --batch 4 --samples 4096 --pretrain 25 --epoch 30")
+
+    start = name_of(14, 2, 10000, "learned")
+    found[start] = " ".join(f"--{name} {value}" for name, value in LEARNED.items())
+    for rs in (1.86, 1.72):
+        system = f"--rs {rs} --T 10000 --twist_shift 0.25 --weights {start}"
+        options = "--walker 64 --batch 8 --pretrain 25 --epoch 110 --samples 16384"
+        start = name_of(14, rs, 10000, "learned")
+        found[start] = f"{system} {options} --seed {100 * rs:.0f}"
     return found
 
 
 def ship(name: str, run: Path, options: str, minutes: float) -> None:
     """Copy a finished run's weights, and put its row into the index."""
-    shutil.copy(run / "weights.pkl", WEIGHTS / f"{name}.pkl")
+    shutil.copy(run / "weights.pkl", index_of(name).with_name(f"{name}.pkl"))
     result = Result.from_dict(json.loads((run / "result.json").read_text()))
     labels = {"name": name, "command": f"tfhydro train {options}", "minutes": f"{minutes:.1f}"}
-    keep(Row.from_result(result, **labels), INDEX)
+    keep(Row.from_result(result, **labels), index_of(name))
 
 
 def main() -> None:

@@ -31,6 +31,7 @@ class Model:
         self.start = config if isinstance(config, Start) else Start(config, [])
         self.user_parts, self.trained, config = (), set(), self.start.config
         self.config, self.layout, self.seeds = config, layout or LAYOUT, []
+        self.surface = np.eye(4)[0]
         steps = 0 if config.nuclei is not None else config.flow_steps or 1
         self.blocks = {
             "flow": {f"step{i}/head/w": np.ones((config.flow_h1size, 3)) for i in range(steps)},

@@ -158,8 +158,11 @@ def test_the_shipped_surface_is_stable_and_its_table_is_current(shipped):
         rho=shipped.density(np.linspace(*shipped.region.span(y, 0), 20)), T=np.exp(y)
     )
     assert (state.Cv.value > 0).all() and (np.diff(state.P.value, axis=0) < 0).all()
-    raw = [resources.files("tfhydro.weights") / x for x in ("index.csv", "outer_points.csv")]
-    fresh = eos(raw, n=14, select={"twist": "0.25 0.25 0.25"}, finite_size=True)
+    tables = "index.csv", "learned/index.csv", "outer_points.csv"
+    raw = [resources.files("tfhydro.weights") / x for x in tables]
+    rows = {row.labels["name"]: row for row in eos(raw, n=14, select={"twist": "0.25 0.25 0.25"})}
+    fresh = eos([rows[row.labels["name"]] for row in shipped.rows], finite_size=True)
+    assert len(fresh.rows) == 24
     assert [row.labels["second_order_F"] for row in shipped.rows] == [
         row.labels["second_order_F"] for row in fresh
     ]

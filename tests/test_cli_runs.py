@@ -52,6 +52,7 @@ def cli(capsys, monkeypatch, tmp_path):
         ("trian", "did you mean 'train'"),
         ("", "give a command"),
         ("evaluate run --samples 0", "at least 2"),
+        ("settle run --samples 100", "at least 2048"),
         ("sample run --out x.txt", "must end in"),
         ("scan --out s --rs 2 --part 3/2", "part must be"),
         ("scf nowhere.xyz", "cannot read"),
@@ -103,7 +104,7 @@ def test_train_continue_evaluate_sample(cli):
 
 def test_the_preset_starts_from_the_nearest_model_and_yields_to_options():
     config = Config(**with_eos_preset({"rho": 0.7, "T": 12000, "epoch": 7}))
-    assert (config.weights, config.epoch) == ("n14-rs2-T10000-twist", 7)
+    assert (config.weights, config.epoch) == ("n14-rs2-T10000-learned", 7)
     assert (config.twist_shift, config.walkers, config.draws) == ((0.25,) * 3, 64, 4)
     other = Config(**with_eos_preset({"n": 54, "batchsize": 32, "twist_average": True}))
     assert (other.weights, other.batchsize) == ("n32-rs1.86-T31250-twist", 32)

@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import small
 import tensorflow as tf
 
 from tfhydro.models.classic import ClassicFlow
+from tfhydro.variational.strain import StrainLimits
 
 
 @pytest.fixture(
@@ -76,5 +79,21 @@ def test_strain_is_the_smallest_eigenvalue_and_relaxing_brings_it_to_a_half():
     strain = flow.density(flow.flat(), tf.constant(u), False).strain.numpy()
     np.testing.assert_allclose(strain[:, 0], exact(), atol=0.08)
     assert np.quantile(strain, 0.9) > 0.6
-    flow.relax(strain)
+    StrainLimits(flow).enforce(strain)
     assert np.quantile(exact(), 0.9) == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_heavy_tail_lowers_a_maps_limit_until_it_passes():
+    factors = {}
+    limits = StrainLimits(SimpleNamespace(steps=2, scale=factors.__setitem__))
+    calm = np.full((100, 2), 0.4)
+    wild = calm.copy()
+    wild[0, 1] = 1.5 * limits.rare
+    limits.observe(wild)
+    limits.enforce(wild)
+    assert factors == {1: pytest.approx(2 / 3)}
+    limits.observe(calm)
+    assert limits.state["limits"] == pytest.approx([0.5, 0.27], abs=0.001)
+    for _ in range(70):
+        limits.observe(calm)
+    assert limits.state["limits"] == pytest.approx([0.5, 0.5])

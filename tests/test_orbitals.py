@@ -10,7 +10,6 @@ from tfhydro import Config, scf
 from tfhydro.errors import InputError, TfhydroWarning
 from tfhydro.orbitals.basis import load_basis
 from tfhydro.orbitals.integrals import one_body
-from tfhydro.orbitals.kohn_sham import SURFACE_TERMS
 from tfhydro.orbitals.lda import exchange_correlation
 from tfhydro.orbitals.levels import MASKED_LEVEL, fermi_filling
 from tfhydro.runs import parts
@@ -108,7 +107,7 @@ def test_lda_matches_libxc():
     np.testing.assert_allclose(found, [energy, potential], atol=1e-8)
 
 
-def test_the_pretraining_surface_adds_libxcs_exchange_terms():
+def test_the_surface_has_libxcs_exchange_terms():
     config = Config(n=2, Emax=2, grid=0.4, scf_cycles=0, precision="float64")
     field, inputs = parts.mean_field(config), tensors(config, oracle.disordered(config))
     side, q = field.grid.side, 2 * np.pi / float(field.basis.L) * np.array([1, -2, 1])
@@ -119,9 +118,9 @@ def test_the_pretraining_surface_adds_libxcs_exchange_terms():
         for name, rows in (("lda,", density[0]), ("pbe,", density))
     )
     assert field.exchange_terms(density[:1])[0].numpy() == pytest.approx([slater, pbe - slater])
-    orbitals, own = field.iterate(*inputs)
-    added = field.surface(*inputs).free_energy - orbitals.free_energy
-    assert added.numpy() == pytest.approx(field.exchange_terms(own).numpy() @ SURFACE_TERMS)
+    terms = field.with_terms(*inputs)[1]
+    own = field.exchange_terms(field.iterate(*inputs)[1])
+    np.testing.assert_allclose(np.transpose([terms.exchange, terms.gradient]), own)
 
 
 def test_exchange_scales_the_potential_and_leaves_the_surface():
@@ -131,7 +130,9 @@ def test_exchange_scales_the_potential_and_leaves_the_surface():
     levels = [float(field.iterate(*inputs)[0].levels[0, 0]) for field in (none, half, full)]
     assert levels[2] - levels[0] < -0.1
     assert levels[1] == pytest.approx((levels[0] + levels[2]) / 2, abs=0.002)
-    assert half.surface(*inputs).free_energy == full.surface(*inputs).free_energy
+    own, whole = zip(*(field.with_terms(*inputs) for field in (half, full)), strict=True)
+    assert float(own[0].free_energy[0] - own[1].free_energy[0]) > 0.2
+    assert float(whole[0].free_energy[0] - whole[1].free_energy[0]) == pytest.approx(0, abs=0.005)
 
 
 def test_troubles_are_reported():

@@ -118,7 +118,7 @@ def test_bad_chains_get_a_warning(acceptance, drift, message):
     )
     with pytest.warns(TfhydroWarning, match=f"electrons {message}"):
         Model(small.config(mc_alg="mcmc")).pipeline.sampling.check(
-            Record(*[None] * 8, *moves, None)
+            Record(*[None] * 8, *moves, None, None)
         )
 
 

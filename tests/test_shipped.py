@@ -11,13 +11,15 @@ WEIGHTS = resources.files("tfhydro.weights")
 
 
 def test_every_shipped_model_opens_by_name_and_is_in_the_index():
-    rows = list(csv.DictReader((WEIGHTS / "index.csv").read_text("utf-8-sig").splitlines()))
+    texts = [(WEIGHTS / x).read_text("utf-8-sig") for x in ("index.csv", "learned/index.csv")]
+    released, learned = (list(csv.DictReader(text.splitlines())) for text in texts)
+    rows = released + learned
     assert sorted(row["name"] for row in rows) == sorted(shipped())
     assert "n14-rs1.86-T31250" in shipped()
     for row in rows:
         config = read_model(row["name"]).config
         assert (config.n, config.rs, config.T) == (int(row["n"]), float(row["rs"]), float(row["T"]))
-        assert (ungated_flow(row["name"]) is not None) == config.flow_gated
+        assert (ungated_flow(row["name"]) is not None) == (config.flow_gated and row in released)
     assert sum(path.stat().st_size for path in WEIGHTS.rglob("*.pkl")) < 15e6
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tfhydro.tools.mean_field import scf
     from tfhydro.tools.planning import plan
     from tfhydro.tools.scanning import scan
+    from tfhydro.tools.settling import settle
 
 __version__ = "0.1.0"
 
@@ -44,6 +45,7 @@ __all__ = [
     "read_states",
     "scan",
     "scf",
+    "settle",
 ]
 
 _HOMES = {
@@ -58,6 +60,7 @@ _HOMES = {
     "tools.planning": ["plan"],
     "tools.scanning": ["scan"],
     "tools.mean_field": ["scf"],
+    "tools.settling": ["settle"],
     "runs.state_log": ["StateLog", "read_states"],
     "runs.trainer": ["Trainer"],
     "runs.loading": ["load"],

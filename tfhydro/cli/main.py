@@ -28,7 +28,7 @@ from tfhydro.errors import InputError, RunError, TfhydroWarning
 COMMANDS = {
     **{name: name for name in ("state", "isentrope", "table")},
     **{name: name for name in ("train", "evaluate", "sample", "scan", "eos", "hugoniot")},
-    **{name: name for name in ("structure", "plot", "scf", "plan", "bench")},
+    **{name: name for name in ("structure", "plot", "scf", "plan", "bench", "settle")},
     "import": "convert",
 }
 """The module of each command."""

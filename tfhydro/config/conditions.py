@@ -99,6 +99,7 @@ WAVES = needs(lambda c: c.orbital in ("mixed", "pw"), "{c.orbital} has no plane 
 UNCOUNTED = needs(lambda c: c.orbital != "pw" or c.nk is None, "nk outranks it")
 COUNTED = needs(lambda c: c.orbital == "pw", "only pw takes a count; mixed takes Emax")
 MIXED = needs(lambda c: c.orbital == "mixed", "only mixed orbitals take it")
+CYCLES = needs(lambda c: c.scf_cycles != 0, "there are no SCF cycles")
 
 CHAINS = SAMPLING & needs(
     lambda c: c.mc_alg != "direct", "sampling is direct; mc_alg mcmc runs Markov chains"

@@ -11,6 +11,7 @@ from tfhydro.config.conditions import (
     CHAINS,
     CLASSIC,
     COUNTED,
+    CYCLES,
     DENSE,
     FLOW,
     FOLDER,
@@ -58,8 +59,10 @@ _LAPLACIANS = choice("probe", "exact")
 _SYSTEMS = choice("hydrogen", "electron_gas")
 _ORDERS = choice("ascending", "descending")
 
+POTENTIAL = ("exchange", "cloud_screening", "cloud_core", "scf_mixing")
+"""The options that shape the potential of mixed orbitals. All their values give a bound."""
 INHERITABLE = (
-    *("ansatz", "orbital", "basis", "exchange", "level_order", "mc_alg", "gated", "flow_gated"),
+    *("ansatz", "orbital", "basis", *POTENTIAL, "level_order", "mc_alg", "gated", "flow_gated"),
     *("nlayers", "modelsize", "nheads", "nhidden", "Nf"),
     *(f"{x}_{size}" for x in ("flow", "wfn") for size in ("depth", "h1size", "h2size")),
 )
@@ -125,7 +128,7 @@ class Fields:
     )
     seed: int = _run(42, whole(0), "seed of all random numbers", SAMPLING)
     pretrain: int | None = _run(
-        None, whole(0), "steps on the mean-field surface first", TRAINING & TRAINS_FLOW & UNTRAINED
+        None, whole(0), "steps of the flow alone first", TRAINING & TRAINS_FLOW & UNTRAINED
     )
     samples: int | None = _run(
         None, whole(2, MAX_SAMPLES), "samples of the final evaluation", TRAINING
@@ -149,6 +152,15 @@ class Fields:
     grid: float | None = _orbital(None, real(0.05, 10), "grid spacing in bohr", GAUSSIANS)
     scf_cycles: int | None = _orbital(None, whole(0, 1000), "most SCF cycles", NUMBERS & GAUSSIANS)
     exchange: float = _orbital(1.0, real(0, 2), "scales the exchange of mixed", NUMBERS & MIXED)
+    cloud_screening: float = _orbital(
+        1.0, real(0.1, 10), "scales the start clouds' screening", SAMPLING & MIXED
+    )
+    cloud_core: float = _orbital(
+        1.0, real(0.01, 100), "scales the start clouds' sharpness", SAMPLING & MIXED
+    )
+    scf_mixing: float = _orbital(
+        1.0, real(0, 2), "scales a cycle's change of density", SAMPLING & MIXED & CYCLES
+    )
     level_order: str = _orbital(
         "ascending", _ORDERS, "how classic indexes levels", SAMPLING & CLASSIC
     )

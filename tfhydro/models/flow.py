@@ -13,8 +13,6 @@ from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.linalg import invert
 from tfhydro.numerics.noise import uniform
 
-_STRAIN_LIMIT = 0.5
-"""What training allows a map for nine samples in ten."""
 _CHORD_STEPS = 3
 
 
@@ -122,16 +120,11 @@ class Flow(Network):
         rows = tf.concat(tf.unstack(path.scores), axis=1)
         return last._replace(scores=rows, strain=tf.transpose(path.strain))
 
-    def relax(self, strain: np.ndarray) -> None:
-        """Scale back each map that a batch shows to be strained, which leaves more to the others.
-
-        A displacement is linear in the weights of its heads, and so is its strain.
-        """
-        usual = np.quantile(strain, 0.9, axis=0)
-        for i in np.flatnonzero(usual > _STRAIN_LIMIT):
-            for name, weight in zip(self.names, self.weights, strict=True):
-                if name.startswith(f"step{i}/") and name.endswith(("head/w", "radial")):
-                    weight.assign(weight * (_STRAIN_LIMIT / usual[i]))
+    def scale(self, step: int, factor: float) -> None:
+        """Scale one map's displacement, and so its strain. Both are linear in its heads."""
+        for name, weight in zip(self.names, self.weights, strict=True):
+            if name.startswith(f"step{step}/") and name.endswith(("head/w", "radial")):
+                weight.assign(weight * factor)
 
     def log_prob(self, flat: tf.Tensor, nuclei: tf.Tensor) -> tf.Tensor:
         """ln p(s) [B] in plain operations, with exact derivatives up to the third.

@@ -26,6 +26,25 @@ class Orbitals(NamedTuple):
     """Whether they are, to `ORTHONORMAL`. If not, F is no bound."""
 
 
+class FieldTerms(NamedTuple):
+    """What the nuclei's surface takes from a mean field, [B] each in Ha per cell."""
+
+    free_energy: tf.Tensor
+    """With the whole of its exchange."""
+    exchange: tf.Tensor
+    """Slater's, of a local potential's density."""
+    gradient: tf.Tensor
+    """PBE's correction to that."""
+    heat: tf.Tensor
+    """TS."""
+
+    @classmethod
+    def of(cls, orbitals: Orbitals) -> "FieldTerms":
+        """Those that need no density."""
+        zero = tf.zeros_like(orbitals.energy)
+        return cls(orbitals.free_energy, zero, zero, orbitals.energy - orbitals.free_energy)
+
+
 class MeanField(Protocol):
     """A way to choose `count` orthonormal orbitals for given nuclei."""
 
@@ -35,8 +54,8 @@ class MeanField(Protocol):
     def __call__(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
         """Orbitals for nuclei [B, n, 3] and twists [B, 3]."""
 
-    def surface(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
-        """The same, with the free energy that the flow is pretrained on."""
+    def with_terms(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tuple[Orbitals, FieldTerms]:
+        """The same, and their terms of the nuclei's surface."""
 
 
 def fermi_filling(levels: tf.Tensor, n: int, kT: tf.Tensor | float) -> tuple[tf.Tensor, tf.Tensor]:

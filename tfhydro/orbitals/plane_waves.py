@@ -6,7 +6,7 @@ from tfhydro.numerics.forms import Part
 from tfhydro.numerics.kernels import compiled
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.integrals import wave_energies
-from tfhydro.orbitals.levels import Orbitals, fermi_filling
+from tfhydro.orbitals.levels import FieldTerms, Orbitals, fermi_filling
 
 
 class PlaneWaves(Part):
@@ -28,6 +28,7 @@ class PlaneWaves(Part):
         exact = tf.ones_like(energy, tf.bool)
         return Orbitals(coefficients, levels, energy, energy - self.kT * entropy, exact, exact)
 
-    def surface(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
-        """The same: their free energy does not depend on the nuclei."""
-        return self(nuclei, twist)
+    def with_terms(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tuple[Orbitals, FieldTerms]:
+        """The same, and their terms of the nuclei's surface."""
+        orbitals = self(nuclei, twist)
+        return orbitals, FieldTerms.of(orbitals)

@@ -13,7 +13,7 @@ from tfhydro.numerics.linalg import invert
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.grid import Grid
 from tfhydro.orbitals.integrals import OneBody, one_body
-from tfhydro.orbitals.levels import MASKED_LEVEL, ORTHONORMAL, Orbitals, fermi_filling
+from tfhydro.orbitals.levels import MASKED_LEVEL, ORTHONORMAL, FieldTerms, Orbitals, fermi_filling
 
 SMALLEST_OVERLAP = 1e-5
 """Directions with less overlap are dropped: errors in the potential grow as its inverse.
@@ -68,9 +68,10 @@ class SelfConsistent(Part, ABC):
         """Orbitals for nuclei [B, n, 3] and twists [B, 3]."""
         return self.iterate(nuclei, twist)[0]
 
-    def surface(self, nuclei: tf.Tensor, twist: tf.Tensor) -> Orbitals:
-        """The same, with the free energy that the flow is pretrained on."""
-        return self(nuclei, twist)
+    def with_terms(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tuple[Orbitals, FieldTerms]:
+        """The same, and their terms of the nuclei's surface."""
+        orbitals = self(nuclei, twist)
+        return orbitals, FieldTerms.of(orbitals)
 
     def iterate(self, nuclei: tf.Tensor, twist: tf.Tensor) -> tuple[Orbitals, tf.Tensor]:
         """The orbitals, and the state whose field they belong to."""

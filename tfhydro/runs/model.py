@@ -86,6 +86,15 @@ class Model(tf.Module):
         self.start: Start | None = start
         """Where the weights came from, until they are trained or others are loaded."""
 
+    @property
+    def surface(self) -> np.ndarray:
+        """The coefficients of the surface that guides the flow, loaded and saved with it."""
+        return np.array(self.pipeline.surface.coefficients.numpy())
+
+    @surface.setter
+    def surface(self, coefficients: np.ndarray) -> None:
+        self.pipeline.surface.coefficients.assign(np.asarray(coefficients, np.float64))
+
     def sample(
         self, count: int, *, seed: int = 0, energies: int = 0, progress: Progress = None
     ) -> Samples:

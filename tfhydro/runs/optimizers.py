@@ -1,5 +1,6 @@
 """The training step and each network's optimizer, from the config and our defaults."""
 
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from tfhydro.config.config import Config
 from tfhydro.models.network import Network
 from tfhydro.optim import Adam, NaturalGradient, Solver
 from tfhydro.optim.optimizers import Optimizer
+from tfhydro.runs import parts
 from tfhydro.units import KB, RYDBERGS
 from tfhydro.variational.pipeline import Pipeline
 from tfhydro.variational.preconditioner import Preconditioner
@@ -38,7 +40,7 @@ DEFAULTS = {
     "occupations": Defaults(0.6, 0.5, 0.1, 0.03, 0.02),
     "wavefunction": Defaults(0.12, 0.1, 0.01, 0.03, 0.03),
     # The surface has no noise, and F = kT × relative entropy, so this rate is in units of 1/kT.
-    "pretraining": Defaults(0.5, 0.02, 0.001, 0.5, 0.03),
+    "surface": Defaults(0.5, 0.02, 0.001, 0.5, 0.03),
 }
 
 
@@ -48,13 +50,16 @@ def loss_unit(config: Config) -> float:
 
 
 def optimizer(
-    config: Config, block: str, network: Network, devices: list[str], pretraining: bool = False
+    config: Config, block: str, network: Network, devices: list[str], smooth: bool = False
 ) -> Optimizer:
-    """A block's optimizer. The block solver spreads its layers over `devices`."""
-    ours = DEFAULTS["pretraining" if pretraining else block]
-    batch = config.acc_steps * (4 * config.walkers if pretraining else config.batchsize)
+    """A block's optimizer. The block solver spreads its layers over `devices`.
+
+    It is `smooth` for a flow that follows its surface.
+    """
+    ours = DEFAULTS["surface" if smooth else block]
+    batch = config.acc_steps * (4 * config.walkers if smooth else config.batchsize)
     caution = min(1.0, batch / _FULL_BATCH)
-    rate = caution * ours.rate / loss_unit(config) / (KB * config.T if pretraining else 1)
+    rate = caution * ours.rate / loss_unit(config) / (KB * config.T if smooth else 1)
     if config.system == "electron_gas" and block == "wavefunction":
         rate *= (config.rs / _TUNED_AT) ** 2  # With no atoms, every gap goes as 1/rs².
 
@@ -103,21 +108,27 @@ def preconditioner(config: Config, block: str, network: Network) -> Precondition
 
 
 def training_step(config: Config, pipeline: Pipeline, pretraining: bool = False) -> Step:
-    """The joint step of all blocks that are not frozen, or the flow's on the mean-field surface."""
+    """The joint step of all blocks that are not frozen, or the flow's alone on its surface."""
     networks = {
         block: network
         for block, network in pipeline.networks().items()
         if network.size and block not in config.freeze and (block == "flow" or not pretraining)
     }
     devices = pipeline.layout.devices_of("fisher")
+    # No feature of the surface could hold a user's potential.
+    known = parts.guided(config) and pipeline.hamiltonian.potential is None
+    guided = known and "flow" in networks and not pretraining
     with pipeline.layout.on("fisher"):
-        optimizers = {k: optimizer(config, k, x, devices, pretraining) for k, x in networks.items()}
+        optimizers = {
+            k: optimizer(config, k, x, devices, smooth=k == "flow" and (guided or pretraining))
+            for k, x in networks.items()
+        }
     preconditioners = {k: preconditioner(config, k, x) for k, x in networks.items()}
     draws = 1 if pretraining else config.draws
     rule = Rule(
-        draws, _twist_group(config), config.acc_steps, config.clip_factor, loss_unit(config)
+        draws, _twist_group(config), config.acc_steps, config.clip_factor, loss_unit(config), guided
     )
-    compute = pipeline.mean_field if pretraining else pipeline
+    compute = pipeline.mean_field if pretraining else partial(pipeline, guided=guided)
     return Step(pipeline, compute, optimizers, preconditioners, rule)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.config.config import Config
+from tfhydro.config.fields import POTENTIAL
 from tfhydro.config.maps import default_maps
 from tfhydro.devices.batching import Chunks
 from tfhydro.devices.layout import Layout
@@ -17,6 +18,7 @@ from tfhydro.models.automatic import AutomaticWavefunction
 from tfhydro.models.equivariant import Equivariant, Sizes
 from tfhydro.models.flow import FixedNuclei, Flow
 from tfhydro.models.occupations import Occupations, TransformerSizes
+from tfhydro.models.surface import Surface
 from tfhydro.models.wavefunction import NeuralWavefunction, Wavefunction
 from tfhydro.orbitals.basis import default_cutoff, load_basis
 from tfhydro.orbitals.functions import CellBasis
@@ -94,7 +96,7 @@ def pipeline(
     """All the parts, with fresh weights, each on its block's device."""
     chosen = system(config)
     with layout.on("orbitals"):
-        orbitals = mean_field(config)
+        orbitals, surface = mean_field(config), Surface()
     with layout.on("flow"):
         nuclei = flow(config)
     with layout.on("occupations"):
@@ -107,6 +109,7 @@ def pipeline(
         twists=Twists(chosen.twist),
         flow=nuclei,
         orbitals=orbitals,
+        surface=surface,
         occupations=levels,
         wavefunction=psi,
         sampling=sampling(config, nuclei, psi),
@@ -188,7 +191,17 @@ def mean_field(config: Config, converged: bool = False) -> MeanField:
         return HartreeFock(grid, kT, convergence, shifted)
     if config.orbital == "dft":
         return KohnSham(grid, kT, convergence, correlated=True)
-    return KohnSham(grid, kT, convergence, correlated=False, share=config.exchange)
+    # Only the exchange matters at convergence.
+    settings = [config.exchange, 1, 1, 1] if converged else [getattr(config, x) for x in POTENTIAL]
+    return KohnSham(grid, kT, convergence, correlated=False, settings=settings)
+
+
+def guided(config: Config) -> bool:
+    """Whether a surface can guide the flow.
+
+    Plane waves do not see the nuclei, and a flow without radial heads would fold.
+    """
+    return system(config).moving and config.orbital != "pw" and ANSATZES[config.ansatz].radial
 
 
 def flow_steps(config: Config) -> int:

@@ -25,8 +25,9 @@ def with_eos_preset(options: dict[str, Any]) -> dict[str, Any]:
     if not options.keys() & {"batchsize", "walker", "batch"}:
         preset |= {"walker": 64, "batch": 4}
     if not options.keys() & STARTS:
-        models = {name: read_model(name).config for name in shipped() if name.endswith("-twist")}
-        # Of two at one state point, the one whose n is nearer.
+        names = [name for kind in ("-learned", "-twist") for name in shipped() if kind in name]
+        models = {name: read_model(name).config for name in names}
+        # Of two at one state point, the one whose n is nearer, and else the first.
         gaps = {k: (distance(c, wanted), abs(c.n - wanted.n)) for k, c in models.items()}
         preset["weights"] = min(gaps, key=gaps.__getitem__)
     return preset | options

@@ -10,17 +10,18 @@ import tensorflow as tf
 from tfhydro.analysis.statistics import independent
 from tfhydro.analysis.thermodynamics import Terms, log_row
 from tfhydro.errors import InputError, RunError, TfhydroWarning
-from tfhydro.models.flow import Flow
 from tfhydro.optim import Flat
 from tfhydro.runs.memory import check_fit, within_memory
 from tfhydro.runs.model import Model
 from tfhydro.runs.optimizers import training_step
-from tfhydro.runs.parts import ANSATZES
+from tfhydro.runs.parts import guided
 from tfhydro.variational.chains import Chains
 from tfhydro.variational.evaluation import summary
 from tfhydro.variational.records import FAILURES, Record, to_numpy, warn_of
 from tfhydro.variational.rounds import PRETRAINING, TRAINING, as_counters
 from tfhydro.variational.step import Step
+from tfhydro.variational.strain import StrainLimits
+from tfhydro.variational.surface_fit import SurfaceFit
 
 TRIES = 6
 """Attempts at one step before the run stops."""
@@ -29,7 +30,7 @@ PRETRAINING_STEPS = 20
 
 
 class Engine:
-    """A model's optimizers and chains.
+    """A model's optimizers and chains, the fit of its surface and the limits of its flow.
 
     A failed sample shows that the last update went too far. So that update is undone, later ones
     are halved, and the step is tried again on fresh noise. The size recovers over good steps.
@@ -47,6 +48,7 @@ class Engine:
         check_fit(config, model.layout)
         self.joint = training_step(config, model.pipeline)
         self._weights = Flat([network.weights for network in model.networks().values()])
+        self._fit, self._limits = SurfaceFit(model.pipeline.surface), StrainLimits(model.flow)
         self._last_good: np.ndarray | None = None
         self._scale = 1.0
         walkers = config.walkers * config.acc_steps
@@ -59,19 +61,19 @@ class Engine:
         return training_step(self.config, self.model.pipeline, pretraining=True)
 
     def pretrain_steps(self, warm: bool) -> int:
-        """How many steps on the mean-field surface come first. A `warm` flow needs none."""
+        """How many steps of the flow alone come first. A `warm` flow needs none."""
         config = self.config
         if "flow" not in self.joint.optimizers:
             return 0
         if config.pretrain is not None:
             return config.pretrain
-        # Plane waves do not see the nuclei, and a flow without radial heads would fold.
-        useless = warm or config.orbital == "pw" or not ANSATZES[config.ansatz].radial
-        return 0 if useless else PRETRAINING_STEPS * self.model.flow.steps
+        return 0 if warm or not guided(config) else PRETRAINING_STEPS * self.model.flow.steps
 
     def step(self, iteration: int) -> dict[str, float]:
         """One joint update. Returns data.txt's columns, F in Ha/atom, and diagnostics."""
         record, metrics = self._advance(self.joint, TRAINING, iteration)
+        if self.joint.rule.guided:
+            self._learn_surface(record)
         self.model.evaluation.scored = tuple(self.joint.optimizers)
         system, terms = self.model.system, _independent(record, self.joint)
         row = log_row(terms, n=system.n, rs=system.rs, T=system.T, fixed_nuclei=not system.moving)
@@ -83,8 +85,14 @@ class Engine:
         warn_of(record.diagnostics() | {"tail": 0, "breach_rate": 0})
         return row | acceptance | metrics
 
+    def _learn_surface(self, record: Record) -> None:
+        draws, group = self.joint.rule.draws, self.joint.rule.group
+        free = record.terms._replace(log_p_nuclei=0).free_energy(self.model.system.kT)
+        free = free.reshape((-1, group, draws) if group > 1 else (1, -1, draws)).mean(axis=2)
+        self._fit.add(record.features[::draws].reshape(*free.shape, -1), free)
+
     def pretrain(self, iteration: int) -> dict[str, float]:
-        """One update of the flow on the mean-field surface, whose F is no bound."""
+        """One update of the flow alone on its surface, whose F is no bound."""
         return self._advance(self._pretraining, PRETRAINING, iteration)[1]
 
     def arguments(self, iteration: int, purpose: int = TRAINING, attempt: int = 0) -> tuple:
@@ -101,7 +109,8 @@ class Engine:
         for attempt in range(TRIES):
             before = self._read().numpy()
             record, diagnostics = self._attempt(step, self.arguments(iteration, purpose, attempt))
-            troubles = record.diagnostics()
+            troubles, strain = record.diagnostics(), record.strain[:: step.rule.draws]
+            self._limits.observe(strain)
             causes = [cause for name, cause in FAILURES.items() if troubles[name]]
             causes += [
                 f"the {k} update was not finite" for k, d in diagnostics.items() if not d["finite"]
@@ -116,8 +125,8 @@ class Engine:
                 f"step {iteration} failed {TRIES} times because {causes[0]}; "
                 "lower the rates or maxnorms, or start from other weights"
             )
-        if "flow" in step.optimizers and isinstance(flow := self.model.flow, Flow):
-            flow.relax(record.strain)
+        if "flow" in step.optimizers:
+            self._limits.enforce(strain)
         self._sampling.check(record)
         self._chains = self._sampling.after(self._chains, record, adapt=True)
         result = summary(self.model.hamiltonian, _independent(record, step), record)
@@ -176,10 +185,15 @@ class Engine:
             for name, variable in each.state.items()
         }
 
+    def _on_host(self) -> dict[str, dict[str, np.ndarray]]:
+        return {"surface": self._fit.state, "strain": self._limits.state}
+
     def state(self) -> dict[str, np.ndarray]:
         """All that the next step depends on, apart from the model's weights."""
         variables = self._variables("_pretraining" in vars(self))
         state = {name: np.asarray(variable.numpy()) for name, variable in variables.items()}
+        for part, kept in self._on_host().items():
+            state |= {f"{part}/{name}": np.asarray(array) for name, array in kept.items()}
         state["scale"] = np.array(self._scale)
         if self._last_good is not None:
             state["last_good"] = self._last_good
@@ -193,6 +207,8 @@ class Engine:
         for name, variable in self._variables(pretraining).items():
             if name in state and state[name].shape == variable.shape:
                 variable.assign(state[name])
+        for part, kept in self._on_host().items():
+            kept |= {name: state[key] for name in kept if (key := f"{part}/{name}") in state}
         self._scale = float(state.get("scale", 1.0))
         last_good = state.get("last_good", np.zeros(0))
         self._last_good = last_good if last_good.size == self._weights.size else None

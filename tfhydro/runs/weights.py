@@ -8,6 +8,7 @@ import numpy as np
 
 from tfhydro.config import options as kind
 from tfhydro.config.config import Config, given_options
+from tfhydro.config.fields import POTENTIAL
 from tfhydro.config.options import NETWORKS
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, check_output, write_atomically
@@ -33,6 +34,7 @@ class Weighted(Protocol):
     config: Config
     user_parts: tuple[str, ...]
     trained: set[str]
+    surface: np.ndarray
 
     def arrays(self) -> dict[str, Arrays]: ...
 
@@ -46,7 +48,8 @@ def user_parts(**parts: Any) -> tuple[str, ...]:
 
 def stored_model(model: Weighted, step: int = 0, **extras: Any) -> Stored:
     """The model as a file holds it. `extras` are further fields of `Stored`."""
-    return Stored(model.config, model.arrays(), step, user_parts=model.user_parts, **extras)
+    extras |= {"user_parts": model.user_parts, "surface": {"coefficients": model.surface}}
+    return Stored(model.config, model.arrays(), step, **extras)
 
 
 def save_model(model: Weighted, path: PathLike) -> None:
@@ -96,6 +99,8 @@ def assign_stored(
     reasons = "; ".join(f"{block} ({why})" for block, why in skipped.items())
     if not loaded:
         raise InputError(f"nothing in {source} fits this model: {reasons}")
+    if "flow" in loaded and stored.surface:
+        model.surface = _coefficients(stored.surface, len(model.surface), source)
     for block in loaded:
         arrays = stored.blocks[block]
         model.assign(block, current[block] | _ungated(current[block], arrays) | arrays)
@@ -124,7 +129,7 @@ def network_options(stored: Stored, blocks: Iterable[str]) -> dict[str, Any]:
         if block == "flow":
             options["flow_gated"] = old.flow_gated
         if block == "wavefunction":
-            options |= {"gated": old.gated, "exchange": old.exchange}
+            options |= {name: getattr(old, name) for name in ("gated", *POTENTIAL)}
         if block == "occupations" and old.ansatz == "classic":
             options |= {name: getattr(old, name) for name in (*_LEVELS[1:], "level_order", "grid")}
     return options
@@ -142,7 +147,8 @@ def _with_fitting_flow(stored: Stored, source: str, config: Config, current: Arr
         return stored
     log.info(f"the gated flow of {source} does not fit this model, so its ungated one is used")
     options = {"flow_gated": False, "flow_steps": plain.config.flow_steps}
-    return Stored(stored.config.replace(**options), stored.blocks | plain.blocks)
+    blocks = stored.blocks | plain.blocks
+    return Stored(stored.config.replace(**options), blocks, surface=stored.surface)
 
 
 def pinned_steps(stored: Stored) -> dict[str, int]:
@@ -158,6 +164,13 @@ def _ungated(current: Arrays, loaded: Arrays) -> Arrays:
         for name, x in current.items()
         if "gated/" in name and name.replace("gated/", "") in loaded
     }
+
+
+def _coefficients(surface: Arrays, count: int, source: str) -> np.ndarray:
+    values = surface.get("coefficients", np.zeros(()))
+    if len(surface) > 1 or values.ndim != 1 or not 0 < len(values) <= count:
+        raise InputError(f"{source}: surface must hold only coefficients, a row of up to {count}")
+    return np.pad(values, (0, count - len(values)))
 
 
 def _is_gated(block: str, stored: Stored) -> bool:

@@ -18,7 +18,8 @@ from tfhydro.storage.stored import MAX_WEIGHTS_BYTES, Stored, decode
 def shipped() -> dict[str, Path]:
     """The weights that come with the package, by name."""
     folder = Path(str(importlib.resources.files("tfhydro.weights")))
-    return {path.stem: path for path in sorted(folder.glob("*.pkl"))}
+    paths = [*folder.glob("*.pkl"), *folder.glob("learned/*.pkl")]
+    return {path.stem: path for path in sorted(paths)}
 
 
 def ungated_flow(source: str) -> Stored | None:

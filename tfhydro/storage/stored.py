@@ -17,6 +17,8 @@ from tfhydro.formats.version import FORMAT_VERSION, check_version
 MAX_WEIGHTS_BYTES = 2**30
 MAX_CHECKPOINT_BYTES = 2**35
 """A checkpoint may hold dense Fisher matrices."""
+_FIXED_SURFACE = (1.0, 0.2, 1.0)
+"""What the flows of release 0.1.0 were trained on. Its files hold no surface."""
 
 Arrays = dict[str, np.ndarray]
 
@@ -37,6 +39,8 @@ class Stored:
     """From the JAX program: `nuclei`, `electrons` [count, n, 3] and `widths` [2], in rs·bohr."""
     user_parts: tuple[str, ...] = ()
     """Which of "potential" and "backflow" the model had. Their code is never stored."""
+    surface: Arrays = dataclasses.field(default_factory=dict)
+    """The `coefficients` of the flow's surface. Any that are left out at the end are zero."""
 
 
 def encode(stored: Stored) -> bytes:
@@ -47,7 +51,7 @@ def encode(stored: Stored) -> bytes:
         "step": stored.step,
         "blocks": {block: _copied(arrays) for block, arrays in stored.blocks.items()},
     }
-    extras = {"state": _copied(stored.state), "walkers": _copied(stored.walkers)}
+    extras = {key: _copied(getattr(stored, key)) for key in ("state", "walkers", "surface")}
     plain = {"progress": stored.progress, "user_parts": list(stored.user_parts)}
     content |= {key: part for key, part in (extras | plain).items() if part}
     if "phase" in stored.progress:  # Weights files have none, so that users may edit them.
@@ -63,9 +67,9 @@ def decode(content: Any, source: str) -> Stored:
     for key in ("config", "blocks"):
         if key not in content:
             raise InputError(f"{source} has no {key!r}")
-    options, blocks, state, progress, walkers = (
+    options, blocks, state, progress, walkers, surface = (
         _mapping(content.get(key, {}), f"{source}: {key}")
-        for key in ("config", "blocks", "state", "progress", "walkers")
+        for key in ("config", "blocks", "state", "progress", "walkers", "surface")
     )
     for block in blocks.keys() - NETWORKS:
         raise InputError(f"{source} has the block {block!r}; ours are {', '.join(NETWORKS)}")
@@ -82,8 +86,8 @@ def decode(content: Any, source: str) -> Stored:
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     maps = count_maps(weights.get("flow", {}))
-    if config.flow_steps is None and maps == fewest_maps(config) < default_maps(config):
-        config = config.replace(flow_steps=maps)  # The default of release 0.1.0.
+    if config.flow_steps is None and fewest_maps(config) <= maps < default_maps(config):
+        config = config.replace(flow_steps=maps)  # An earlier default.
     walkers = _numbers(walkers, f"{source}: walkers")
     count = walkers["nuclei"].shape[:1] if "nuclei" in walkers else ()
     shapes = {"nuclei": (*count, config.n, 3), "electrons": (*count, config.n, 3), "widths": (2,)}
@@ -93,7 +97,10 @@ def decode(content: Any, source: str) -> Stored:
     parts = content.get("user_parts", [])
     if not isinstance(parts, list) or any(str(x) not in ("potential", "backflow") for x in parts):
         raise InputError(f"{source}: user_parts may name only potential and backflow")
-    return Stored(config, weights, step, state, progress, walkers, tuple(parts))
+    surface = _numbers(surface, f"{source}: surface")
+    if not surface and config.orbital == "mixed" and config.ansatz == "cusp":
+        surface = {"coefficients": np.array(_FIXED_SURFACE)}
+    return Stored(config, weights, step, state, progress, walkers, tuple(parts), surface)
 
 
 def count_maps(flow: Arrays) -> int:

@@ -37,7 +37,7 @@ class Evaluation:
     """
 
     def __init__(self, pipeline: Pipeline, walkers: int, guard: Guard) -> None:
-        self.pipeline, self.walkers, self._guard = pipeline, walkers, guard
+        self.pipeline, self.walkers, self.guard = pipeline, walkers, guard
         self.scored: tuple[str, ...] = ()
         self._retrace()
 
@@ -64,7 +64,7 @@ class Evaluation:
     def measure(self, counters: np.ndarray, chains: Chains, first: int = 0) -> Record:
         """One round of samples, numbered from `first`."""
         arguments = counters, chains, np.array(first, np.int32)
-        record, witnesses = self._guard(lambda: self._measure(*arguments), self._retrace)
+        record, witnesses = self.guard(lambda: self._measure(*arguments), self._retrace)
         self.pipeline.layout.observe(witnesses)
         return to_numpy(record)
 

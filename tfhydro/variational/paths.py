@@ -90,7 +90,7 @@ class Paths:
             size, n = self._size() // peers.size, pipeline.hamiltonian.system.n
             keys = make_keys(counters, first + peers.index * size + tf.range(size), GROUP)
             chains = tf.nest.map_structure(tf.constant, pipeline.sampling.fresh(size, 1, 0))
-            states = pipeline.states(flats, keys, chains, ())
+            states = pipeline.states(flats, keys, chains, (), guided=False)
             state = states.determinant
 
             def draw(i: tf.Tensor) -> tuple:

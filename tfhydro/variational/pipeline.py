@@ -15,6 +15,7 @@ from tfhydro.models.local_energy import Kinetic
 from tfhydro.models.network import Network
 from tfhydro.models.occupations import Occupancy, Occupations
 from tfhydro.models.slater import Determinant, determinants
+from tfhydro.models.surface import Surface, shapes
 from tfhydro.models.wavefunction import Wavefunction
 from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import fold, uniform
@@ -64,11 +65,12 @@ class Batch(NamedTuple):
 
 
 class DrawnStates(NamedTuple):
-    """All of a batch but its electrons. The first three have a row for each nuclear sample."""
+    """All of a batch but its electrons. The first four have a row for each nuclear sample."""
 
     nuclei: Draw
     density: Density
     orbitals: Orbitals
+    features: tf.Tensor
     k: tf.Tensor
     occupancy: Occupancy
     determinant: Determinant
@@ -111,6 +113,7 @@ class Pipeline:
     twists: Twists
     flow: Flow | FixedNuclei
     orbitals: MeanField
+    surface: Surface
     occupations: Occupations
     wavefunction: Wavefunction
     sampling: Sampling
@@ -149,15 +152,20 @@ class Pipeline:
         chains: Chains,
         scored: Collection[str],
         controlled: bool = False,
+        guided: bool = False,
     ) -> Batch:
-        """Samples for these keys and walkers, with the scores of the blocks in `scored`."""
+        """Samples for these keys and walkers, with the scores of the blocks in `scored`.
+
+        The record has control variates if `controlled`, and the surface's features if `guided`.
+        """
         draws, system = chains.electrons.shape[0] // chains.nuclei.shape[0], self.hamiltonian.system
 
         def repeat(x: Any) -> Any:
             return tf.nest.map_structure(lambda y: _repeat(y, draws), x)
 
         *_, for_electrons, probe = _noise(keys.samples, draws, system.n)
-        nuclei, density, orbitals, k, occupancy, state = self.states(flats, keys, chains, scored)
+        drawn = self.states(flats, keys, chains, scored, guided)
+        nuclei, density, orbitals, features, k, occupancy, state = drawn
         electrons = self.electrons(flats, state, chains, for_electrons)
         x, probes = electrons.positions, [probe] if self.probed else []
         kinetic, energies = self.local_energy(flats, state, x, "wavefunction" in scored, *probes)
@@ -190,6 +198,7 @@ class Pipeline:
             nuclear_moves=repeat(Moves(nuclei.acceptance, nuclei.drift)),
             electron_moves=Moves(electrons.acceptance, electrons.drift),
             controls=zero_mean,
+            features=repeat(features),
         )
         scores = {
             "flow": density.scores,
@@ -205,14 +214,14 @@ class Pipeline:
         return Batch(_real(record), {block: scores[block] for block in scored}, witnesses)
 
     def states(
-        self, flats: Flats, keys: Keys, chains: Chains, scored: Collection[str]
+        self, flats: Flats, keys: Keys, chains: Chains, scored: Collection[str], guided: bool
     ) -> DrawnStates:
         """The stages up to the determinants."""
         draws = chains.electrons.shape[0] // chains.nuclei.shape[0]
         for_nuclei, for_k, *_ = _noise(keys.samples, draws, self.hamiltonian.system.n)
         nuclei, density = self._nuclei(flats, for_nuclei, chains, "flow" in scored)
         twist = self.twists(keys.twists)
-        orbitals = self.stage("orbitals", self.orbitals, nuclei.positions, twist)
+        orbitals, features = self._orbitals(nuclei.positions, twist, guided)
         levels = _repeat(orbitals.levels, draws)
         k = self.stage(
             "occupations",
@@ -223,7 +232,7 @@ class Pipeline:
         occupancy = self.occupancy(flats, levels, k, "occupations" in scored)
         with self.layout.on("orbitals"):
             state = determinants(nuclei.positions, twist, orbitals.coefficients, k)
-        return DrawnStates(nuclei, density, orbitals, k, occupancy, state)
+        return DrawnStates(nuclei, density, orbitals, features, k, occupancy, state)
 
     def electrons(self, flats: Flats, state: Determinant, chains: Chains, keys: tf.Tensor) -> Draw:
         """The stage that draws the electrons of each state."""
@@ -239,18 +248,13 @@ class Pipeline:
     def mean_field(
         self, flats: Flats, keys: Keys, chains: Chains, scored: Collection[str]
     ) -> Batch:
-        """Nuclei on the mean-field surface, whose free energy stands in for the kinetic term."""
+        """Nuclei alone on their surface, whose free energy stands in for the kinetic term."""
         for_nuclei = _noise(keys.samples, 1, self.hamiltonian.system.n)[0]
         nuclei, density = self._nuclei(flats, for_nuclei, chains, "flow" in scored)
         s, twist = nuclei.positions, self.twists(keys.twists)
-        orbitals, vpp = self.stage(
-            "orbitals",
-            lambda s, twist: (self.orbitals.surface(s, twist), self.hamiltonian.coulomb.energy(s)),
-            s,
-            twist,
-        )
-        zero = tf.zeros_like(vpp)
-        terms = Terms(orbitals.free_energy, vpp, zero, zero, zero, density.log_p, zero)
+        orbitals, features = self._orbitals(s, twist, guided=True)
+        zero = tf.zeros_like(density.log_p)
+        terms = Terms(self.surface(features), zero, zero, zero, zero, density.log_p, zero)
         record = Record(
             terms=terms,
             imaginary=zero,
@@ -263,6 +267,7 @@ class Pipeline:
             nuclear_moves=Moves(nuclei.acceptance, nuclei.drift),
             electron_moves=Moves(zero + math.nan, zero),
             controls=s[:, :0, 0],
+            features=features,
         )
         return Batch(_real(record), {"flow": density.scores}, {})
 
@@ -312,6 +317,18 @@ class Pipeline:
         positions = wrap(nuclei.positions, self.hamiltonian.system.L)
         density = self.nuclear_density(flats, nuclei.source, scores)
         return nuclei._replace(positions=positions), density
+
+    def _orbitals(self, s: tf.Tensor, twist: tf.Tensor, guided: bool) -> tuple[Orbitals, tf.Tensor]:
+        """With the surface's features if `guided`, and otherwise none."""
+
+        def with_features(s: tf.Tensor, twist: tf.Tensor) -> tuple:
+            orbitals, (free, *terms) = self.orbitals.with_terms(s, twist)
+            own = tf.stack([free + self.hamiltonian.coulomb.energy(s), *terms], axis=1)
+            return orbitals, tf.concat([own, shapes(s, self.orbitals.basis.L)], axis=1)
+
+        if guided:
+            return self.stage("orbitals", with_features, s, twist)
+        return self.stage("orbitals", self.orbitals, s, twist), twist[:, :0]
 
     def _tail(self) -> int:
         """Where the top tenth of the levels begins, of those that the plane waves reach."""

@@ -59,6 +59,8 @@ class Record(NamedTuple):
     electron_moves: Moves
     controls: Any
     """[B, C or 0]: quantities whose mean is zero."""
+    features: Any
+    """[B, · or 0]: those of the nuclei's surface."""
 
     def failures(self) -> Any:
         """How many of the troubles that void the bound each sample has, [B]."""

@@ -12,6 +12,9 @@ from tfhydro.variational.pipeline import Batch, Flats, Keys, Pipeline
 from tfhydro.variational.preconditioner import Preconditioner
 from tfhydro.variational.rounds import local_rows, own_share
 
+_GUIDED_STEPS = 1000
+"""After so many steps, the flow follows its surface and F_loc itself in equal shares."""
+
 
 class Rule(NamedTuple):
     """How a batch becomes an update."""
@@ -26,6 +29,8 @@ class Rule(NamedTuple):
     """The largest deviation of a local free energy, in mean absolute deviations."""
     unit: float
     """The optimizers' loss for one Ha."""
+    guided: bool
+    """Whether the flow follows the learned surface, which has none of the electrons' noise."""
 
 
 class Step:
@@ -90,10 +95,15 @@ class Step:
     def residuals(self, batch: Batch) -> dict[str, tf.Tensor]:
         """For each block and the whole batch, r such that ∂F is the mean of r · scores, in Ha."""
         record, kT = batch.record, self.pipeline.hamiltonian.system.kT
-        change = self._deviations(record.terms.free_energy(kT))
+        change = for_flow = self._deviations(record.terms.free_energy(kT))
         parts = [change, self._deviations(record.imaginary)]
+        if self.rule.guided:
+            # The surface's share fades, so that a long run ends at the minimum of F itself.
+            steps = tf.cast(self.optimizers["flow"].state["step"], tf.float64)
+            smooth = self.pipeline.surface(record.features) + kT * record.terms.log_p_nuclei
+            for_flow += (self._deviations(smooth) - change) / (1 + steps / _GUIDED_STEPS)
         return {
-            "flow": tf.reduce_mean(tf.reshape(change, [-1, self.rule.draws]), axis=1),
+            "flow": tf.reduce_mean(tf.reshape(for_flow, [-1, self.rule.draws]), axis=1),
             "occupations": change,
             "wavefunction": 2 * tf.stack(parts[: 1 + self.pipeline.orbitals.basis.twisted], axis=1),
         }

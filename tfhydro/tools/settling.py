@@ -1,0 +1,97 @@
+"""Settle the orbitals' potential by the lowest F, from a random experiment on frozen weights."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfhydro.analysis.statistics import less_controls
+from tfhydro.config.fields import FIELDS, MAX_SAMPLES, POTENTIAL
+from tfhydro.config.options import parse_option
+from tfhydro.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from tfhydro.runs.model import Model
+    from tfhydro.variational.evaluation import Progress
+
+FEWEST_SAMPLES, USUAL_SAMPLES = 2048, 32768
+_WALKERS, _DRAWS = 16, 2  # of one trial
+_SHIFTS, _FACTORS = np.array([[0.5, 0, 0, 0.5], [1, 2, 4, 1]])
+"""How far the trials go each way, for each option of `POTENTIAL`."""
+
+
+def settle(
+    model: "Model", samples: int = USUAL_SAMPLES, *, seed: int = 0, progress: "Progress" = None
+) -> dict[str, Any]:
+    """The options of the orbitals' potential with the lowest F, near the model's own.
+
+    Returns them as "options", and the change of F in Ha/atom as "change" and "change_error". That
+    comes from the fit which chose them, so it is a little too good. The model stays as it is.
+    """
+    config = model.config
+    if config.orbital != "mixed":
+        raise InputError(f"only mixed orbitals have a potential to settle, not {config.orbital}")
+    if not FEWEST_SAMPLES <= samples <= MAX_SAMPLES or seed < 0:
+        raise InputError(
+            f"samples must be between {FEWEST_SAMPLES} and {MAX_SAMPLES}, and the seed not negative"
+        )
+    own = np.array([getattr(config, name) for name in POTENTIAL])
+    # Without cycles there is nothing to mix.
+    used = np.array([name != "scf_mixing" or config.scf_cycles != 0 for name in POTENTIAL])
+
+    def values(steps: np.ndarray) -> np.ndarray:
+        return (own + _SHIFTS * steps * used) * _FACTORS**steps
+
+    def allowed(index: int, step: float) -> bool:
+        try:
+            parse_option(FIELDS[POTENTIAL[index]], values(np.full(len(own), step))[index])
+        except InputError:
+            return False
+        return True
+
+    axes = [[x for x in np.linspace(-1, 1, 9) if allowed(i, x)] for i in range(len(own))]
+    trials = samples // (_WALKERS * _DRAWS) + 2
+    steps = np.random.default_rng(seed).integers(-1, 2, (trials, len(own)))
+    free, trial = _measure(model, values(steps), samples - samples % _DRAWS, seed, progress)
+    best, change, error = lowest(steps[trial], free, np.array(list(itertools.product(*axes))))
+    options = {name: float(f"{x:.3g}") for name, x in zip(POTENTIAL, values(best), strict=True)}
+    return {"options": options, "change": change, "change_error": error}
+
+
+def _measure(
+    model: "Model", trials: np.ndarray, samples: int, seed: int, progress: "Progress"
+) -> tuple[np.ndarray, np.ndarray]:
+    """F_loc per atom of each nuclear sample, and the number of its trial."""
+    from tfhydro.variational.evaluation import Evaluation
+
+    evaluation = Evaluation(model.pipeline, _WALKERS, model.evaluation.guard)
+    settings, rounds = vars(model.orbitals)["settings"], []
+    own = settings.numpy()
+    try:
+        settings.assign(trials[0])
+        for each in evaluation.rounds(samples, seed, _DRAWS, progress):
+            rounds.append(each)
+            settings.assign(trials[len(rounds)])
+    finally:
+        settings.assign(own)
+    record, groups = evaluation.joined(rounds)
+    free = record.terms.free_energy(model.system.kT) / model.system.n
+    if not np.isfinite(free).all():
+        raise RunError("the local energies are not finite; the weights cannot be used")
+    free = less_controls(free[:, None], record.controls, groups).reshape(-1, _DRAWS).mean(axis=1)
+    return free, np.repeat(np.arange(len(rounds)), [len(x) // _DRAWS for _, x in rounds])
+
+
+def lowest(steps: np.ndarray, free: np.ndarray, candidates: np.ndarray) -> tuple[Any, float, float]:
+    """The best candidate on a parabola through `free` at `steps`, its change from 0, and the error.
+
+    Each candidate is charged its error, so that noise alone seldom moves the choice far.
+    """
+    i, j = np.triu_indices(steps.shape[1])
+    tried, offered = (np.c_[x, x[:, i] * x[:, j]] for x in (steps, candidates))
+    tried, free = tried - tried.mean(axis=0), free - free.mean()
+    inverse = np.linalg.pinv(tried.T @ tried)
+    slopes = inverse @ tried.T @ free
+    errors = np.std(free - tried @ slopes) * np.sqrt(np.sum(offered @ inverse * offered, axis=1))
+    best = np.argmin(offered @ slopes + errors)
+    return candidates[best], float(offered[best] @ slopes), float(errors[best])
