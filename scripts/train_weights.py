@@ -23,7 +23,7 @@ LEARNED = {
     # Many small maps do better than a few large ones, at the same cost.
     **{"flow_gated": True, "flow_steps": 8},
     **{"flow_depth": 2, "flow_h1size": 8, "flow_h2size": 4, "flow_Nf": 1},
-    **{"walker": 64, "batch": 8, "pretrain": 40, "epoch": 350, "samples": 16384, "seed": 1},
+    **{"walker": 64, "batch": 8, "pretrain": 40, "epoch": 400, "samples": 16384, "seed": 1},
 }
 """The first cold model that owes nothing to a surface set by hand."""
 
@@ -61,6 +61,11 @@ def recipes() -> dict[str, str]:
         options = "--walker 64 --batch 8 --pretrain 25 --epoch 110 --samples 16384"
         start = name_of(14, rs, 10000, "learned")
         found[start] = f"{system} {options} --seed {100 * rs:.0f}"
+    # The potential is from `tfhydro settle n14-rs1.86-T31250-twist --Emax 9`.
+    found[name_of(14, 1.86, 31250, "settled")] = (
+        f"--twist_shift 0.25 --weights {middle} --Emax 9 --exchange 0.875 --scf_mixing 0.875 "
+        "--flow_steps 3 --walker 64 --batch 12 --pretrain 25 --epoch 180 --samples 65536"
+    )
     return found
 
 

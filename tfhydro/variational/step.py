@@ -12,8 +12,11 @@ from tfhydro.variational.pipeline import Batch, Flats, Keys, Pipeline
 from tfhydro.variational.preconditioner import Preconditioner
 from tfhydro.variational.rounds import local_rows, own_share
 
-_GUIDED_STEPS = 1000
-"""After so many steps, the flow follows its surface and F_loc itself in equal shares."""
+_GUIDED_STEPS = 10000
+"""After so many steps, the flow follows its surface and F_loc itself in equal shares.
+
+Its rate must have decayed by then, or the electrons' noise would cost more than F_loc can gain.
+"""
 
 
 class Rule(NamedTuple):
