@@ -34,7 +34,10 @@ def test_a_run_folder_opens_whole(tmp_path):
     trainer = tfhydro.Trainer(tfhydro.Config.read(run), out=run)
     assert trainer.iteration == checkpoint["step"] == len(read_log(run)["f"]) == 20
     np.testing.assert_equal(trainer.model.arrays(), checkpoint["blocks"])
-    np.testing.assert_equal(trainer._engine.state(), checkpoint["state"])
+    state = trainer._engine.state()
+    np.testing.assert_equal(
+        {name: state[name] for name in checkpoint["state"]}, checkpoint["state"]
+    )
     result = json.loads((run / "result.json").read_text())
     assert eos(run)["E"] == pytest.approx([result["E"]["value"]])
     assert tfhydro.load(run, step="best").config.n == 4

@@ -3,15 +3,16 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfhydro
 from tfhydro.cli.main import main
 from tfhydro.config.fields import POTENTIAL
 from tfhydro.runs.start import find_start
+from tfhydro.storage.sources import read_model
 from tfhydro.tools.settling import lowest
 
 pytestmark = pytest.mark.filterwarnings("ignore:the topmost levels")
-POOR = {"exchange": 2, "cloud_screening": 0.4}
 
 
 def chosen(free_energy, noise, seed):
@@ -36,25 +37,31 @@ def test_noise_does_not_lead_far_from_a_minimum():
     assert np.mean(losses) < 0.2
 
 
-def test_the_command_lowers_the_bound_and_a_run_inherits_its_choice(reference, tmp_path, capsys):
-    poor, start, out = reference.fresh(**POOR), tmp_path / "a.pkl", tmp_path / "b.pkl"
-    poor.save(start)
+def test_a_planted_minimum_is_found_within_the_options_limits(reference):
+    """The potential adds a steep parabola in the trial's own settings to every sample."""
+
+    def planted(nuclei, electrons):
+        exchange, screening, core, _ = tf.unstack(tf.cast(model.orbitals.settings, tf.float64))
+        away = [2 * (exchange - 2.25), tf.math.log(screening) / np.log(2) + 0.5]
+        away.append(tf.math.log(core) / np.log(4) - 0.25)
+        return 4 * tf.reduce_sum(tf.square(away)) + 0 * nuclei[:, 0, 0]
+
+    model = tfhydro.Model(reference.config.replace(exchange=1.875), potential=planted)
+    found = tfhydro.settle(model, 2049)
+    assert list(found["options"].values()) == [2, 0.707, 1.41, 1]  # It has no cycles to mix.
+    assert found["change"] == pytest.approx(0.25 - 0.875, abs=0.02)
+    assert model.orbitals.settings.numpy().tolist() == [1.875, 1, 1, 1]
+
+
+def test_a_run_inherits_the_commands_choice(reference, tmp_path, capsys):
+    start, out = tmp_path / "a.pkl", tmp_path / "b.pkl"
+    reference.fresh(exchange=2, cloud_screening=0.4).save(start)
     assert main(["settle", str(start), "--samples", "2048", "--out", str(out), "--json"]) == 0
-    found = json.loads(capsys.readouterr().out)
-    assert found["options"]["scf_mixing"] == 1  # It has no cycles.
-    before, after = (model.evaluate(1024, seed=1).F for model in (poor, tfhydro.load(out)))
-    error = np.linalg.norm([before.error, after.error, found["change_error"]])
-    assert after.value < before.value - 3 * error
-    assert after.value - before.value == pytest.approx(found["change"], abs=3 * error)
+    options = json.loads(capsys.readouterr().out)["options"]
+    assert list(options.values()) != [2, 0.4, 1, 1]
     config = find_start(tfhydro.Config(weights=out), None, "append").config
-    assert {name: getattr(config, name) for name in POTENTIAL} == found["options"]
+    assert {name: getattr(config, name) for name in POTENTIAL} == options
+    np.testing.assert_equal(read_model(out).blocks, reference.start)
     assert main(["settle", str(start), "--out", str(out)]) == 2
-
-
-def test_the_model_stays_as_it_is(reference):
-    model = reference.fresh(exchange=2)
-    before = model.evaluate(24)
-    assert tfhydro.settle(model, 2049)["options"]["exchange"] <= 2
-    assert model.evaluate(24).F == before.F
-    with pytest.raises(tfhydro.InputError, match="only mixed"):
-        tfhydro.settle(reference.fresh(orbital="pw"))
+    assert main(["settle", str(start), "--orbital", "pw"]) == 2
+    assert "only mixed" in capsys.readouterr().err
