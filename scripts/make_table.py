@@ -23,7 +23,7 @@ from tfhydro.analysis.table import Row
 OUTER = WEIGHTS / "outer_points.csv"
 TWIST = "0.25 0.25 0.25"
 
-COLD = "--pretrain 40 --epoch 70 --samples 8192 --walker 64 --batch 8"
+COLD = "--pretrain 40 --epoch 50 --samples 8192 --walker 64 --batch 8"
 WARM = "--pretrain 20 --epoch 40 --samples 8192"
 HOT = "--pretrain 10 --epoch 30 --samples 8192 --walker 32 --batch 8"
 LARGE_BASIS = "--pretrain 6 --epoch 20 --samples 4096 --walker 16 --batch 16"

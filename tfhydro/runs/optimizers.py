@@ -40,7 +40,8 @@ DEFAULTS = {
     "occupations": Defaults(0.6, 0.5, 0.1, 0.03, 0.02),
     "wavefunction": Defaults(0.12, 0.1, 0.01, 0.03, 0.03),
     # The surface has no noise, and F = kT × relative entropy, so this rate is in units of 1/kT.
-    "surface": Defaults(0.5, 0.02, 0.001, 0.5, 0.03),
+    # Less damping gains nothing, and lets a batch's accidents strain the maps.
+    "surface": Defaults(0.5, 0.2, 0.001, 0.5, 0.03),
 }
 
 

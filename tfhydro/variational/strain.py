@@ -9,13 +9,14 @@ from tfhydro.models.flow import FixedNuclei, Flow
 _USUAL = 0.5
 """The most strain for nine samples in ten. A fold is at 1."""
 _RECOVERY = 1e-4  # of a limit, for each sample
+_FALL = 0.96
+"""The most that a limit falls in one step. A faster fall upsets the flow, which strains it more."""
 
 
 class StrainLimits:
     """A limit on each map's usual strain, which adapts to how heavy that map's tail is.
 
-    A sample beyond the rare strain lowers the limit by as much as it would take to bring it back.
-    All others raise it a little.
+    A sample beyond the rare strain lowers the limit, and all others raise it a little.
 
     Attributes:
         rare: the strain that about one sample in 1000 exceeds. The tail beyond it is exponential,
@@ -31,9 +32,9 @@ class StrainLimits:
         """Adapt the limits to a batch's strains, [samples, maps]."""
         usual, largest = np.quantile(strain, [0.9, 1], axis=0)
         limits = self.state["limits"]
-        lowered = np.minimum(limits, usual) * self.rare / np.maximum(largest, self.rare)
+        lowered = np.minimum(limits, usual) * self.rare / largest.clip(self.rare, self.rare / _FALL)
         limits = np.where(largest > self.rare, lowered, limits * (1 + _RECOVERY * len(strain)))
-        self.state["limits"] = limits.clip(_USUAL / 4, _USUAL)
+        self.state["limits"] = limits.clip(_USUAL / 2, _USUAL)
 
     def enforce(self, strain: np.ndarray) -> None:
         """Scale back each map that this batch shows above its limit, leaving more to the others."""
