@@ -47,6 +47,7 @@ def gradients():
     rates = {f"lr_{name}": 0 for name in ("flow", "van", "wfn")}
     model = pair(optimizer="adam", clip_factor=1e9, walker=512, **rates)
     trainer = tfhydro.Trainer(model)
+    trainer._engine.joint.optimizers["flow"].state["step"].assign(10**9)  # The surface has faded.
     record, *_ = trainer.step_function(*trainer.step_arguments())
     state, scale = trainer.snapshot().state, 0.1 * loss_unit(model.config)  # Adam's first mean
     found = {block: state[f"joint/{block}/mean"] / scale for block in model.arrays()}

@@ -101,6 +101,7 @@ def test_bench_times_every_stage_and_keeps_the_weights(reference):
     report = tfhydro.bench(model, steps=1)
     assert {"nuclei", "orbitals", "electrons", "local_energy", "update"} < report["stages"].keys()
     assert all(stage["device"] == "CPU:0" for stage in report["stages"].values())
+    assert not model.surface[1:].any()
     np.testing.assert_equal(model.arrays(), reference.start)
 
 

@@ -31,12 +31,13 @@ def bench(
     """
     check_steps(steps)
     model = config_or_model if isinstance(config_or_model, Model) else Model(config_or_model)
-    start, engine = model.arrays(), Engine(model)
+    start, surface, engine = model.arrays(), model.surface, Engine(model)
     try:
         first = seconds(engine.step, 1)
         with tf.profiler.experimental.Profile(str(trace)) if trace else contextlib.nullcontext():
             timing = timed_steps(engine, steps, first)
     finally:
+        model.surface = surface
         for block, arrays in start.items():
             model.assign(block, arrays)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -94,7 +95,7 @@ def _stages(model: Model, step: Step, repeats: int) -> dict[str, dict[str, Any]]
     keys = make_keys(tf.zeros([1], tf.int64), tf.range(walkers), step.rule.group)
     plain, pipeline.stage = pipeline.stage, stage  # type: ignore[method-assign]
     try:
-        batch = pipeline(model.flats(), keys, chains, step.optimizers)
+        batch = pipeline(model.flats(), keys, chains, step.optimizers, guided=step.rule.guided)
     finally:
         del pipeline.stage
     timed("update", "fisher", update, batch)
