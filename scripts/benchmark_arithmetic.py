@@ -75,7 +75,11 @@ def main() -> None:
     chains = pipeline.sampling.fresh(config.walkers, config.draws, 0)
     keys = make_keys(tf.zeros([1], tf.int64), tf.range(config.walkers), step.rule.group)
     batch = pipeline(
-        model.flats(), keys, tf.nest.map_structure(tf.constant, chains), step.optimizers
+        model.flats(),
+        keys,
+        tf.nest.map_structure(tf.constant, chains),
+        step.optimizers,
+        guided=step.rule.guided,
     )
     operations["update"] = counted(step.propose, batch, Alone(), tf.ones([], tf.float64))
     operations["step"] = operations.total()
