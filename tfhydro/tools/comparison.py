@@ -49,7 +49,7 @@ def compare_devices(config: Config, *, steps: int = 3) -> dict[str, Any]:
         model = Model(config, layout=layout)
         engine = Engine(model)
         first = seconds(engine.step, 1)  # Fresh weights have zeros that would hide errors.
-        start = start or (model.arrays(), engine.state())
+        start = start or (model.arrays(), model.surface, engine.state())
         outcome = _step_from(engine, *start)
         reference = reference or outcome
         found = differences(outcome, reference, float(model.system.L))
@@ -102,10 +102,11 @@ def _layouts(devices: list[str], walkers: int) -> Iterator[tuple[str, Layout]]:
         yield f"split in {count}", Layout(devices[:count])
 
 
-def _step_from(engine: Engine, arrays: dict, state: dict) -> Outcome:
+def _step_from(engine: Engine, arrays: dict, surface: np.ndarray, state: dict) -> Outcome:
     model = engine.model
     for block, weights in arrays.items():
         model.assign(block, weights)
+    model.surface = surface
     engine.restore(state)
 
     def flat() -> np.ndarray:
