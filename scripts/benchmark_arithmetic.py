@@ -19,7 +19,7 @@ import tfhydro
 from tfhydro.numerics.derivatives import by_hand
 from tfhydro.optim.peers import Alone
 from tfhydro.runs.optimizers import training_step
-from tfhydro.variational.pipeline import make_keys
+from tfhydro.tools.benchmark import watched_batch
 
 EACH = {"AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "Floor", "Square", "Pow", "Sqrt"}
 EACH |= {"Rsqrt", "Exp", "Log", "Log1p", "Tanh", "TanhGrad", "Sigmoid", "Erfc", "Softmax"}
@@ -71,16 +71,8 @@ def main() -> None:
             operations[name] += counted(function, *row) * len(tf.nest.flatten(inputs)[0]) / ROWS
         return plain(name, function, *inputs)
 
-    pipeline.stage, step = stage, training_step(config, pipeline)
-    chains = pipeline.sampling.fresh(config.walkers, config.draws, 0)
-    keys = make_keys(tf.zeros([1], tf.int64), tf.range(config.walkers), step.rule.group)
-    batch = pipeline(
-        model.flats(),
-        keys,
-        tf.nest.map_structure(tf.constant, chains),
-        step.optimizers,
-        guided=step.rule.guided,
-    )
+    step = training_step(config, pipeline)
+    batch = watched_batch(step, config.walkers, stage)
     operations["update"] = counted(step.propose, batch, Alone(), tf.ones([], tf.float64))
     operations["step"] = operations.total()
     print(f"peak of a float32 matrix product: {peak / 1e9:.0f} GFLOP/s")

@@ -15,9 +15,10 @@ import tfhydro
 from tfhydro.analysis.samples import Samples
 from tfhydro.analysis.statistics import estimate
 from tfhydro.analysis.structure import pair_histograms
+from tfhydro.storage.stored import FIXED_SURFACE
 
 EDGES = np.arange(1.0, 2.7, 0.2)
-STARTS = {"plain": (1, 0, 0), "bound": (1, 0.2, 1)}
+STARTS = {"plain": (1, 0, 0), "bound": FIXED_SURFACE}
 
 
 def pair_correlation(model: tfhydro.Model, count: int = 32768) -> tuple[np.ndarray, np.ndarray]:

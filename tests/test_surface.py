@@ -127,3 +127,16 @@ def test_a_bad_surface_is_refused_before_any_weight_changes(reference, tmp_path,
     with pytest.raises(InputError, match="surface"):
         model.load_weights(path)
     np.testing.assert_equal(model.arrays(), reference.start)
+
+
+@pytest.mark.parametrize("values", [np.ones(3), np.full(SIZE, np.nan)])
+def test_a_bad_surface_cannot_be_set(reference, values):
+    with pytest.raises(InputError, match=f"{SIZE} finite numbers"):
+        reference.fresh().surface = values
+
+
+def test_a_fit_of_another_size_is_not_restored(reference):
+    engine = Engine(reference.fresh())
+    before = engine.state()
+    engine.restore(before | {"surface/sums": np.ones((3, 3)), "surface/steps": np.array(5.0)})
+    np.testing.assert_equal(engine.state(), before)

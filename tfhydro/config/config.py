@@ -16,7 +16,6 @@ from tfhydro.config.fields import (
     defaults,
     without_inherited,
 )
-from tfhydro.config.fields import MAX_SAMPLES as MAX_SAMPLES
 from tfhydro.config.fields import SESSION as SESSION
 from tfhydro.config.fields import STARTS as STARTS
 from tfhydro.config.fields import group as group

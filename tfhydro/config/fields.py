@@ -48,6 +48,7 @@ from tfhydro.config.conditions import (
     unless,
 )
 from tfhydro.config.options import Parser, choice, flag, positive, real, text, whole
+from tfhydro.errors import InputError
 from tfhydro.formats.xyz import MAX_ATOMS
 
 MAX_BATCH = 65536
@@ -305,3 +306,11 @@ def without_inherited(options: Mapping[str, Any]) -> dict[str, Any]:
     usual = defaults(options)
     left = {name for name in options.get("inherit") or () if options.get(name) == usual[name]}
     return {name: value for name, value in options.items() if name not in (*left, "inherit")}
+
+
+def check_count(samples: int, fewest: int, seed: int) -> None:
+    """For functions that take these as arguments."""
+    if not fewest <= samples <= MAX_SAMPLES or seed < 0:
+        raise InputError(
+            f"samples must be between {fewest} and {MAX_SAMPLES}, and the seed not negative"
+        )

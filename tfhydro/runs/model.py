@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from tfhydro.analysis.results import Result
 from tfhydro.analysis.samples import Samples
-from tfhydro.config.config import MAX_SAMPLES, Config
-from tfhydro.config.fields import FIELDS
+from tfhydro.config.config import Config
+from tfhydro.config.fields import FIELDS, check_count
 from tfhydro.config.options import parse_option
 from tfhydro.devices import hosts
 from tfhydro.devices.layout import Layout
@@ -93,7 +93,10 @@ class Model(tf.Module):
 
     @surface.setter
     def surface(self, coefficients: np.ndarray) -> None:
-        self.pipeline.surface.coefficients.assign(np.asarray(coefficients, np.float64))
+        values, own = np.asarray(coefficients, np.float64), self.pipeline.surface.coefficients
+        if values.shape != own.shape or not np.isfinite(values).all():
+            raise InputError(f"the surface must be a row of {own.shape[0]} finite numbers")
+        own.assign(values)
 
     def sample(
         self, count: int, *, seed: int = 0, energies: int = 0, progress: Progress = None
@@ -105,7 +108,7 @@ class Model(tf.Module):
         """
         if energies < 0 or energies == 1:
             raise InputError(f"energies needs at least 2 draws for an error bar, not {energies}")
-        _check_count(count * (energies or 1), 1, seed)
+        check_count(count * (energies or 1), 1, seed)
         return self.evaluation.sample(count, seed, energies or 1, progress)
 
     def evaluate(
@@ -130,7 +133,7 @@ class Model(tf.Module):
             max_minutes: the most time to spend on that. It always takes 16 states.
             progress: `progress(done, total)` hears of each round of samples, and then of states.
         """
-        _check_count(samples, 2, seed)
+        check_count(samples, 2, seed)
         max_minutes = parse_option(FIELDS["max_minutes"], max_minutes)
         if max_minutes and not second_order:
             raise InputError(
@@ -223,10 +226,3 @@ class Model(tf.Module):
     def flats(self) -> dict[str, tf.Tensor]:
         """Each block's flat weight vector, on its device."""
         return self.pipeline.flats()
-
-
-def _check_count(count: int, fewest: int, seed: int) -> None:
-    if not fewest <= count <= MAX_SAMPLES or seed < 0:
-        raise InputError(
-            f"samples must be between {fewest} and {MAX_SAMPLES}, and the seed not negative"
-        )

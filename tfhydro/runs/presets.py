@@ -25,7 +25,7 @@ def with_eos_preset(options: dict[str, Any]) -> dict[str, Any]:
     if not options.keys() & {"batchsize", "walker", "batch"}:
         preset |= {"walker": 64, "batch": 4}
     if not options.keys() & STARTS:
-        names = [name for kind in ("-learned", "-twist") for name in shipped() if kind in name]
+        names = [x for kind in ("-learned", "-twist") for x in shipped() if x.endswith(kind)]
         models = {name: read_model(name).config for name in names}
         # Of two at one state point, the one whose n is nearer, and else the first.
         gaps = {k: (distance(c, wanted), abs(c.n - wanted.n)) for k, c in models.items()}

@@ -208,7 +208,9 @@ class Engine:
             if name in state and state[name].shape == variable.shape:
                 variable.assign(state[name])
         for part, kept in self._on_host().items():
-            kept |= {name: state[key] for name in kept if (key := f"{part}/{name}") in state}
+            found = {name: state.get(f"{part}/{name}", own) for name, own in kept.items()}
+            if all(found[name].shape == own.shape for name, own in kept.items()):
+                kept |= found
         self._scale = float(state.get("scale", 1.0))
         last_good = state.get("last_good", np.zeros(0))
         self._last_good = last_good if last_good.size == self._weights.size else None

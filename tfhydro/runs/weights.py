@@ -52,6 +52,13 @@ def stored_model(model: Weighted, step: int = 0, **extras: Any) -> Stored:
     return Stored(model.config, model.arrays(), step, **extras)
 
 
+def put_back(model: Weighted, stored: Stored) -> None:
+    """Undo all training since `stored_model`, of this model or of one with the same config."""
+    model.surface = stored.surface["coefficients"]
+    for block, arrays in stored.blocks.items():
+        model.assign(block, arrays)
+
+
 def save_model(model: Weighted, path: PathLike) -> None:
     """Write a weights pickle, atomically."""
     check_output(path)

@@ -17,7 +17,7 @@ from tfhydro.formats.version import FORMAT_VERSION, check_version
 MAX_WEIGHTS_BYTES = 2**30
 MAX_CHECKPOINT_BYTES = 2**35
 """A checkpoint may hold dense Fisher matrices."""
-_FIXED_SURFACE = (1.0, 0.2, 1.0)
+FIXED_SURFACE = (1.0, 0.2, 1.0)
 """What the flows of release 0.1.0 were trained on. Its files hold no surface."""
 
 Arrays = dict[str, np.ndarray]
@@ -86,8 +86,8 @@ def decode(content: Any, source: str) -> Stored:
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     maps = count_maps(weights.get("flow", {}))
-    if config.flow_steps is None and fewest_maps(config) <= maps < default_maps(config):
-        config = config.replace(flow_steps=maps)  # An earlier default.
+    if config.flow_steps is None and maps == fewest_maps(config) < default_maps(config):
+        config = config.replace(flow_steps=maps)  # The default of release 0.1.0.
     walkers = _numbers(walkers, f"{source}: walkers")
     count = walkers["nuclei"].shape[:1] if "nuclei" in walkers else ()
     shapes = {"nuclei": (*count, config.n, 3), "electrons": (*count, config.n, 3), "widths": (2,)}
@@ -99,7 +99,7 @@ def decode(content: Any, source: str) -> Stored:
         raise InputError(f"{source}: user_parts may name only potential and backflow")
     surface = _numbers(surface, f"{source}: surface")
     if not surface and config.orbital == "mixed" and config.ansatz == "cusp":
-        surface = {"coefficients": np.array(_FIXED_SURFACE)}
+        surface = {"coefficients": np.array(FIXED_SURFACE)}
     return Stored(config, weights, step, state, progress, walkers, tuple(parts), surface)
 
 

@@ -16,7 +16,8 @@ from tfhydro.formats.files import PathLike
 from tfhydro.optim.peers import Alone
 from tfhydro.runs.model import Model
 from tfhydro.runs.recovery import Engine
-from tfhydro.variational.pipeline import STAGES, make_keys
+from tfhydro.runs.weights import put_back, stored_model
+from tfhydro.variational.pipeline import STAGES, Batch, make_keys
 from tfhydro.variational.step import Step
 
 
@@ -31,15 +32,13 @@ def bench(
     """
     check_steps(steps)
     model = config_or_model if isinstance(config_or_model, Model) else Model(config_or_model)
-    start, surface, engine = model.arrays(), model.surface, Engine(model)
+    start, engine = stored_model(model), Engine(model)
     try:
         first = seconds(engine.step, 1)
         with tf.profiler.experimental.Profile(str(trace)) if trace else contextlib.nullcontext():
             timing = timed_steps(engine, steps, first)
     finally:
-        model.surface = surface
-        for block, arrays in start.items():
-            model.assign(block, arrays)
+        put_back(model, start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         **timing,
@@ -71,8 +70,20 @@ def seconds(function: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
+def watched_batch(step: Step, walkers: int, watch: Callable[..., Any]) -> Batch:
+    """A batch of `step`, with `watch` in place of `Pipeline.stage`, outside any graph."""
+    pipeline, rule = step.pipeline, step.rule
+    chains = tf.nest.map_structure(tf.constant, pipeline.sampling.fresh(walkers, rule.draws, 0))
+    keys = make_keys(tf.zeros([1], tf.int64), tf.range(walkers), rule.group)
+    pipeline.stage = watch  # type: ignore[method-assign]
+    try:
+        return step.compute(pipeline.flats(), keys, chains, step.optimizers)
+    finally:
+        del pipeline.stage
+
+
 def _stages(model: Model, step: Step, repeats: int) -> dict[str, dict[str, Any]]:
-    config, pipeline, observed = model.config, model.pipeline, model.layout.observed()
+    config, plain, observed = model.config, model.pipeline.stage, model.layout.observed()
     walkers, stages = max(config.walkers // model.layout.replicas, step.rule.group), {}
     walkers -= walkers % step.rule.group
 
@@ -87,16 +98,9 @@ def _stages(model: Model, step: Step, repeats: int) -> dict[str, dict[str, Any]]
     def stage(name: str, function: Callable[..., Any], *inputs: Any) -> Any:
         return timed(name, STAGES[name], lambda *x: plain(name, function, *x), *inputs)
 
-    def update(batch: Any) -> dict:
+    def update(batch: Batch) -> dict:
         with model.layout.on("fisher"):
             return step.propose(batch, Alone(), tf.ones([], tf.float64))
 
-    chains = tf.nest.map_structure(tf.constant, pipeline.sampling.fresh(walkers, config.draws, 0))
-    keys = make_keys(tf.zeros([1], tf.int64), tf.range(walkers), step.rule.group)
-    plain, pipeline.stage = pipeline.stage, stage  # type: ignore[method-assign]
-    try:
-        batch = pipeline(model.flats(), keys, chains, step.optimizers, guided=step.rule.guided)
-    finally:
-        del pipeline.stage
-    timed("update", "fisher", update, batch)
+    timed("update", "fisher", update, watched_batch(step, walkers, stage))
     return stages

@@ -12,6 +12,8 @@ from tfhydro.errors import InputError
 from tfhydro.physics.cell import minimum_image
 from tfhydro.runs.model import Model, layout_for
 from tfhydro.runs.recovery import Engine
+from tfhydro.runs.weights import put_back, stored_model
+from tfhydro.storage.stored import Stored
 from tfhydro.tools.benchmark import check_steps, seconds, timed_steps
 from tfhydro.variational.records import Record, to_numpy
 
@@ -49,8 +51,8 @@ def compare_devices(config: Config, *, steps: int = 3) -> dict[str, Any]:
         model = Model(config, layout=layout)
         engine = Engine(model)
         first = seconds(engine.step, 1)  # Fresh weights have zeros that would hide errors.
-        start = start or (model.arrays(), model.surface, engine.state())
-        outcome = _step_from(engine, *start)
+        start = start or stored_model(model, state=engine.state())
+        outcome = _step_from(engine, start)
         reference = reference or outcome
         found = differences(outcome, reference, float(model.system.L))
         ok = all(found[key] <= limit for key, limit in LIMITS.items())
@@ -102,12 +104,10 @@ def _layouts(devices: list[str], walkers: int) -> Iterator[tuple[str, Layout]]:
         yield f"split in {count}", Layout(devices[:count])
 
 
-def _step_from(engine: Engine, arrays: dict, surface: np.ndarray, state: dict) -> Outcome:
+def _step_from(engine: Engine, start: Stored) -> Outcome:
     model = engine.model
-    for block, weights in arrays.items():
-        model.assign(block, weights)
-    model.surface = surface
-    engine.restore(state)
+    put_back(model, start)
+    engine.restore(start.state)
 
     def flat() -> np.ndarray:
         return np.concatenate([np.asarray(vector) for vector in model.flats().values()])

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfhydro.analysis.statistics import less_controls
-from tfhydro.config.fields import FIELDS, MAX_SAMPLES, POTENTIAL
+from tfhydro.config.fields import FIELDS, POTENTIAL, check_count
+from tfhydro.config.notices import why_unused
 from tfhydro.config.options import parse_option
 from tfhydro.errors import InputError, RunError
 
@@ -31,13 +32,9 @@ def settle(
     config = model.config
     if config.orbital != "mixed":
         raise InputError(f"only mixed orbitals have a potential to settle, not {config.orbital}")
-    if not FEWEST_SAMPLES <= samples <= MAX_SAMPLES or seed < 0:
-        raise InputError(
-            f"samples must be between {FEWEST_SAMPLES} and {MAX_SAMPLES}, and the seed not negative"
-        )
+    check_count(samples, FEWEST_SAMPLES, seed)
     own = np.array([getattr(config, name) for name in POTENTIAL])
-    # Without cycles there is nothing to mix.
-    used = np.array([name != "scf_mixing" or config.scf_cycles != 0 for name in POTENTIAL])
+    used = np.array([not why_unused(config, name, "evaluate") for name in POTENTIAL])
 
     def values(steps: np.ndarray) -> np.ndarray:
         return (own + _SHIFTS * steps * used) * _FACTORS**steps

@@ -52,7 +52,7 @@ class Step:
         rule: Rule,
     ) -> None:
         self.pipeline, self.rule, self.optimizers = pipeline, rule, optimizers
-        self._compute, self._preconditioners = compute, preconditioners
+        self.compute, self._preconditioners = compute, preconditioners
         self.retrace()
 
     def retrace(self) -> None:
@@ -68,7 +68,7 @@ class Step:
 
         def replica(peers: Peers) -> tuple:
             batch = own_share(
-                lambda keys, own: self._compute(flats, keys, own, self.optimizers),
+                lambda keys, own: self.compute(flats, keys, own, self.optimizers),
                 counters,
                 chains,
                 peers,
