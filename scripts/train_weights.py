@@ -20,7 +20,7 @@ DEFAULT = "n14-rs1.86-T31250"
 LEARNED = {
     **{"rs": 2, "T": 10000, "twist_shift": 0.25},
     **dict.fromkeys(("load_wfn", "load_van"), name_of(14, 2, 10000)),
-    # Many small maps do better than a few large ones, at the same cost.
+    # Many small maps fit a surface better than a few large ones, at the same cost.
     **{"flow_gated": True, "flow_steps": 8},
     **{"flow_depth": 2, "flow_h1size": 8, "flow_h2size": 4, "flow_Nf": 1},
     **{"walker": 64, "batch": 8, "pretrain": 40, "epoch": 400, "samples": 16384, "seed": 1},
