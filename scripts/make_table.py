@@ -65,6 +65,10 @@ class Point(NamedTuple):
         """It differs from point to point, so that their errors are independent."""
         return round(self.T + 100 * self.rs) + self.n - 14
 
+    @property
+    def term_options(self) -> str:
+        return f"--second_order --samples {self.term_samples} --seed {self.seed}"
+
 
 def run(command: str, *more: str) -> Result:
     output = subprocess.check_output([sys.executable, "-m", *command.split(), *more, "--json"])
@@ -81,18 +85,17 @@ def train(point: Point, out: Path) -> Row:
 
 
 def with_term(row: Row, point: Point, model: str) -> Row:
-    options = f"--second_order --samples {point.term_samples} --seed {point.seed}"
-    result = run(f"tfhydro evaluate {options}", model)
+    result = run(f"tfhydro evaluate {point.term_options}", model)
     print(point.name, json.dumps(result.to_dict()["second_order"]), flush=True)
     found = {k: v for k, v in Row.from_result(result).labels.items() if k.startswith("second")}
-    command = f"tfhydro evaluate {point.name} {options}"
+    command = f"tfhydro evaluate {point.name} {point.term_options}"
     return dataclasses.replace(row, labels=row.labels | found | {"second_order_command": command})
 
 
 def complete(point: Point, runs: Path) -> None:
     """Do what this point still lacks."""
     row, folder = rows_of(point.table).get(point.name), runs / point.name
-    if row and row.labels.get("second_order_F"):
+    if row and row.labels.get("second_order_command", "").endswith(point.term_options):
         return
     if row is None or (point.training and not (folder / "result.json").exists()):
         keep(row := train(point, folder), point.table)
@@ -111,7 +114,8 @@ def main() -> None:
     inner = {(row.rs, row.T): INDEX for row in eos(INDEX, n=14, select={"twist": TWIST})}
     learned = [row for name, row in rows_of(LEARNED_INDEX).items() if name.endswith("-learned")]
     inner |= {(row.rs, row.T): LEARNED_INDEX for row in learned}
-    points = [Point(*at, table, None, 1024) for at, table in inner.items()]
+    # When cold, P is so small that the term's noise is much of the compression's error.
+    points = [Point(*at, kept, None, 3072 if at[1] < 20000 else 1024) for at, kept in inner.items()]
     points += [Point(*at, OUTER, training, 1024) for at, training in TRAINING.items()]
     complete_named(points, __doc__)
     eos([rows_of(point.table)[point.name] for point in points], finite_size=True).write(SHIPPED)

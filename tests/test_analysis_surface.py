@@ -185,7 +185,7 @@ def test_second_order_columns_shift_the_values_and_shrink_the_error(shipped, tmp
     assert after.E.value - before.E.value == pytest.approx(-0.03 / 1.9, abs=3e-4)
     assert after.P.value - before.P.value == pytest.approx(-5.39, abs=0.4)
     assert before.budget["second_order"]["F"] == pytest.approx(0.015)
-    assert 0.003 < after.budget["second_order"]["F"] < 0.005
+    assert after.budget["second_order"]["F"] == pytest.approx(0.5 * 0.03 / 1.9, abs=1e-3)
     assert "with second-order" in fit.corrections and "no second-order" in plain.corrections
 
 

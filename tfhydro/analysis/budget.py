@@ -22,8 +22,8 @@ PARTS = ("statistics", "fit", "second_order", "cell_size", "basis", "quantum_nuc
 
 MISSING_CORRELATION = 0.015
 """Ha/atom: the middle of the second-order term's measured range, for rows that lack it."""
-_SECOND_ORDER_SHARE = 0.25
-"""Of a measured second-order term, for the motion of nodes and the higher orders."""
+_SECOND_ORDER_SHARE = 0.5
+"""Of a measured second-order term: what it typically leaves in the exact tests that have nodes."""
 _LENGTHS = (3.0, 2.5)
 """In ln V and ln T, over which a systematic error changes by its own size. The first is that of
 a Coulomb energy, and the second that of the measured second-order term."""
