@@ -1,5 +1,6 @@
 """Results say what they are: unconverged, unvalidated, far from their training, or costly."""
 
+import dataclasses
 import json
 import pickle
 import shutil
@@ -195,3 +196,26 @@ def test_a_format_1_term_must_have_the_runs_free_energy(tmp_path):
         RunFolder(run).append("second_order.jsonl", own | value | term(states))
     with pytest.warns(TfhydroWarning, match="line 2, has another F"):
         assert read_result(run).second_order.states == 16
+
+
+def test_corrected_values_hold_whichever_evaluation_they_meet(tmp_path):
+    run = shutil.copytree(DATA / "format-1/run", tmp_path / "run")
+    own, bound = json.loads((run / "result.json").read_text()), read_result(run)
+    other = dataclasses.replace(bound, E=Estimate(bound.E.value + 0.3, 0.1))
+
+    def record(error, states):
+        corrected = {"F": Estimate(-0.7, error), "E": Estimate(-0.5, 0.002), "P": Estimate(30, 1)}
+        found = SecondOrder.from_dict(term(states)["second_order"] | {"correlations": [0.5, 0, 0]})
+        found = dataclasses.replace(found, corrected=corrected)
+        return own | dataclasses.replace(other, second_order=found).to_dict() | {"changed": {}}
+
+    lines = record(np.nan, 64), record(0.001, 16), record(0.002, 32), record(1, 1) | term(999)
+    for line in lines:
+        RunFolder(run).append("second_order.jsonl", line)
+    result = read_result(run)
+    assert result.to_dict()["corrected"] == lines[1]["second_order"]["corrected"]
+    assert (-0.5 - bound.E.value, np.hypot(0.002, bound.E.error)) == result.second_order.E
+    assert Result.from_dict(result.to_dict()).second_order == result.second_order
+    assert "-0.5000 ± 0.0020" in result.table().columns[1].cells
+    (run / "result.json").write_text(json.dumps(record(0.0005, 8)))
+    assert read_result(run).second_order.states == 8

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rich.table import Table
@@ -61,6 +61,11 @@ def _from_json(data: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {k: Estimate(_number(data[k]["value"]), _number(data[k]["error"])) for k in names}
 
 
+def _added(one: Estimate, other: Estimate, sign: int = 1) -> Estimate:
+    """The sum or the difference of independent estimates."""
+    return Estimate(one.value + sign * other.value, math.hypot(one.error, other.error))
+
+
 @dataclass(frozen=True, kw_only=True)
 class SecondOrder:
     """What to add to a result's `F`, `E` and `P` for what its ansatz misses. The sum is no bound.
@@ -75,8 +80,12 @@ class SecondOrder:
     parts: dict[str, Estimate]
     states: int
     acceptance: float
+    corrected: dict[str, Estimate] | None = None
+    """The cell's F, E and P, measured on samples of their own. A `Result` that holds this term
+    sets the shifts to these less its own values. Earlier releases measured the shifts instead."""
     correlations: tuple[float, float, float] | None = None
-    """Of the errors of F and E, F and P, and E and P. Format 1 did not store them."""
+    """Of the errors of F and E, F and P, and E and P: those of `corrected` if it is set, else
+    those of the shifts. Format 1 did not store them."""
     failed_states: int = 0
     """Those with a failed sample. A group with a value that is not finite is not in `states`."""
 
@@ -90,6 +99,8 @@ class SecondOrder:
         counts["failed_states"] = self.failed_states
         if self.correlations:
             counts["correlations"] = list(self.correlations)
+        if self.corrected:
+            counts["corrected"] = _to_json(self.corrected)
         return _to_json(self.shifts()) | {"parts": _to_json(self.parts)} | counts
 
     @classmethod
@@ -104,6 +115,7 @@ class SecondOrder:
             parts=_from_json(data["parts"], data["parts"]),
             states=int(data["states"]),
             acceptance=float(data["acceptance"]),
+            corrected=_from_json(data["corrected"], "FEP") if data.get("corrected") else None,
             correlations=correlations,
             failed_states=int(data.get("failed_states", 0)),
         )
@@ -150,19 +162,20 @@ class Result:
     converged: bool | None = None
     """Whether the weights were trained to the end at this state point. None if it is not known."""
 
+    def __post_init__(self) -> None:
+        if (term := self.second_order) and term.corrected:
+            F, E, P = (_added(term.corrected[name], getattr(self, name), -1) for name in "FEP")
+            object.__setattr__(self, "second_order", replace(term, F=F, E=E, P=P))
+
     def _estimates(self) -> dict[str, Estimate]:
         found = {name: getattr(self, name) for name in (*QUANTITIES, "V_added")}
         return {name: estimate for name, estimate in found.items() if estimate is not None}
 
     def _corrected(self) -> dict[str, Estimate]:
         """F, E and P with the second-order term, whose noise is its own."""
-        shifts = self.second_order.shifts() if self.second_order else {}
-        pairs = {
-            name: zip(getattr(self, name), shift, strict=True) for name, shift in shifts.items()
-        }
-        return {
-            k: Estimate(sum(values), math.hypot(*errors)) for k, (values, errors) in pairs.items()
-        }
+        if not (term := self.second_order):
+            return {}
+        return term.corrected or {k: _added(getattr(self, k), x) for k, x in term.shifts().items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON. Each estimate is {"value", "error"}, and NaN is None."""

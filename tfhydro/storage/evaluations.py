@@ -55,7 +55,7 @@ def keep_second_order(folder: RunFolder, stored: Stored, used: Config, record: d
 
 
 def _second_order(log: Path, content: dict[str, Any], result: Result) -> SecondOrder | None:
-    """The most precise term that a run has stored for these weights and its own options."""
+    """The best term that a run has stored for these weights and its own options."""
     found, (F, error) = [], result.F
     for number, line in enumerate(read_text(log, 2**24).splitlines() if log.is_file() else (), 1):
         try:
@@ -72,4 +72,12 @@ def _second_order(log: Path, content: dict[str, Any], result: Result) -> SecondO
                 found.append(SecondOrder.from_dict(record["second_order"]))
         except (ValueError, LookupError, TypeError, RecursionError):
             warn(f"{log}, line {number}, is damaged: left out")
-    return max(found, key=lambda term: term.states, default=None)
+    return max(filter(None, [*found, result.second_order]), key=_merit, default=None)
+
+
+def _merit(term: SecondOrder) -> tuple[bool, float]:
+    """Corrected values beat measured shifts. Of two of a kind, the more precise is the better."""
+    if not term.corrected:
+        return False, term.states
+    error = term.corrected["F"].error
+    return True, -math.inf if math.isnan(error) else -error
