@@ -15,10 +15,11 @@ from tfhydro.analysis.free_energy.regression import Fit, regress
 from tfhydro.analysis.free_energy.spline import Spline
 from tfhydro.analysis.rows.budget import Budget, budget
 from tfhydro.analysis.rows.observations import measured
-from tfhydro.analysis.rows.row import Row
+from tfhydro.analysis.rows.row import Row, Term
 from tfhydro.analysis.rows.selection import Gathered
 from tfhydro.analysis.rows.table import describe
 from tfhydro.errors import InputError, recorded_warnings, warn
+from tfhydro.results.statistics import Estimate
 from tfhydro.units import KB
 
 MAX_ROWS = 10000
@@ -31,6 +32,7 @@ _LEAST_STIFFNESS, _LEAST_HEAT_CAPACITY, _CLASSICAL_NUCLEI = 0.05, 0.2, 1.5
 """Per atom, in kT and kB. Above zero, they keep the fit stable between the places that are tried.
 Our own nuclei are classical, so their motion alone has the last."""
 _LARGEST_PUSH = 5.0  # standard errors
+_UNKNOWN = Estimate(math.nan, math.nan)
 
 
 class FittedFreeEnergy:
@@ -48,12 +50,14 @@ class FittedFreeEnergy:
             if len(rows) > MAX_ROWS:
                 raise InputError(f"{len(rows)} rows are past the limit of {MAX_ROWS} for a fit")
             self.isotope = next(filter(None, (r.isotope or r.density_of for r in rows)), "D")
-            data = measured(rows)
+            data = measured(rows, raw=(raw := not lacking.parts))
             data = data._replace(values=data.values + lacking.correlation)
             mesh = self._mesh = Mesh(data.x, data.y)
             self.region = self.reach = Region(data.x, data.y)
             prior = baseline(*mesh.nodes, isotope=self.isotope)
-            fit = regress(mesh, data, prior, *_modes(rows, lacking))
+            ways = [row.corrected is not None and not raw for row in rows]
+            groups = np.unique(ways, return_inverse=True)[1]
+            fit = regress(mesh, data, groups, prior, *_modes(rows, lacking))
             heat = _CLASSICAL_NUCLEI if rows[0].is_variational else _LEAST_HEAT_CAPACITY
             self.spline, push = _stable(mesh, self.region, fit, heat)
             self.problems = tuple(_problems(rows, fit, push))
@@ -61,7 +65,7 @@ class FittedFreeEnergy:
                 warn(f"the fit is poor: {problem}")
         self.rows, self.corrections, self.warnings = (
             tuple(shown),
-            describe(shown, not lacking.parts),
+            describe(shown, raw),
             (*warnings, *said),
         )
         self._parts, self.surprises = fit.parts, fit.surprises
@@ -78,10 +82,14 @@ class FittedFreeEnergy:
 
 
 def _modes(rows: list[Row], own: Budget) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The rows' systematic modes, and the same modes at their places in the commonest cell."""
-    kinds = Counter((row.n, row.twist, row.finite_size) for row in rows)
-    n, twist, size = kinds.most_common()[0][0]
-    alike = [replace(row, n=n, twist=twist, finite_size=size, second_order=None) for row in rows]
+    """The rows' systematic modes, and the same modes at their places in the commonest kind
+    of row: its cell, and whether it has corrected values."""
+    kinds = Counter((row.n, row.twist, row.finite_size, bool(row.corrected)) for row in rows)
+    n, twist, size, is_corrected = kinds.most_common()[0][0]
+    # A term with no shifts adds no measurement.
+    mark = next((row.corrected for row in rows if row.corrected), None) if is_corrected else None
+    term = Term(_UNKNOWN, _UNKNOWN, _UNKNOWN, corrected=mark)
+    alike = [replace(row, n=n, twist=twist, finite_size=size, second_order=term) for row in rows]
     parts = (own if len(kinds) == 1 else budget(rows + alike)).parts
     usual = np.dstack([np.zeros((len(rows), 3, 0)), *(x[-len(rows) :] for x in parts.values())])
     return {name: modes[: len(rows)] for name, modes in parts.items()}, usual

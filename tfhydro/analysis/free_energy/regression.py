@@ -4,10 +4,11 @@ With x = ln V and y = ln T, E = F − ∂F/∂y and PV = −∂F/∂x are linear
 baseline plus `energy_scale` times two processes: one of long waves, so broad that it prefers none
 of them, and one for the detail.
 
-Besides their stated and systematic errors, F, E and PV each have an unknown scatter. On each
-isotherm, PV may also be inconsistent with E by a smooth amount, as it is where E lacks some heat or
-P is a virial. These sizes, and the detail's amplitude and lengths, are those of greatest posterior
-probability under broad priors.
+Besides their stated and systematic errors, F, E and PV each have an unknown scatter, which
+differs between groups of rows that were measured in different ways. On each isotherm, PV may also
+be inconsistent with E by a smooth amount, as it is where E lacks some heat or P is a virial. These
+sizes, and the detail's amplitude and lengths, are those of greatest posterior probability under
+broad priors.
 """
 
 from collections.abc import Mapping
@@ -23,12 +24,12 @@ from tfhydro.analysis.rows.observations import Observations, square_root
 from tfhydro.units import KB
 
 _BROAD = 0.5
-_CENTRE = np.log([0.05, 3.0, 2.0, 3e-4, 2e-3, 2e-3, 1e-3])
-_WIDTHS = np.array([1.5, 1.0, 1.0, 1.5, 1.5, 1.5, 2.0])
-"""Of the priors, in the logarithms of the amplitude, the two lengths, the three scatters and the
-inconsistency, which is in kT."""
+_CENTRE = np.log([0.05, 3.0, 2.0, 1e-3, 3e-4, 2e-3, 2e-3])
+_WIDTHS = np.array([1.5, 1.0, 1.0, 2.0, 1.5, 1.5, 1.5])
+"""Of the priors, in the logarithms of the amplitude, the two lengths, the inconsistency, which is
+in kT, and a group's three scatters."""
 _SEARCH_ROWS = 150
-"""So many rows are enough to find those seven numbers."""
+"""So many rows are enough to find those numbers."""
 _GAPS_PER_LENGTH = 1.5
 """With detail as short as the gaps between isotherms, the fit could reconcile any E and P by
 swinging there."""
@@ -42,7 +43,7 @@ class Fit(NamedTuple):
     """Modes [size, ·] by cause: "statistics" from the stated errors, "fit" from the scatter and
     the freedom between the rows, and each systematic error."""
     scatter: np.ndarray
-    """Of F, E and PV, as shares of `energy_scale`."""
+    """Of F, E and PV, as shares of `energy_scale`, in the group where it is largest."""
     inconsistency: float
     """Of PV with E, in kT."""
     surprises: np.ndarray
@@ -74,9 +75,14 @@ def _floor(data: Observations) -> float:
 
 
 def _search(
-    mesh: Mesh, data: Observations, design: np.ndarray, fixed: np.ndarray, apart: np.ndarray
+    mesh: Mesh,
+    data: Observations,
+    groups: np.ndarray,
+    design: np.ndarray,
+    fixed: np.ndarray,
+    apart: np.ndarray,
 ) -> np.ndarray:
-    """The seven numbers, for `data` less the baseline. `design` takes the detail to the rows.
+    """Those numbers, for `data` less the baseline. `design` takes the detail to the rows.
     `apart` has the inconsistency's modes, and `fixed` all the others. Each is [rows, 3, ·]."""
     some = np.sort(np.random.default_rng(0).permutation(len(data.x))[:_SEARCH_ROWS])
     known = np.isfinite(data.values[some])
@@ -86,25 +92,27 @@ def _search(
     noise = linalg.block_diag(*data.covariance[some])[np.ix_(known.ravel(), known.ravel())]
     noise += fixed[some][known] @ fixed[some][known].T
     apart = apart[some][known] @ apart[some][known].T
+    order = [0, 1, 2, 3, *[4, 5, 6] * (groups.max() + 1)]
+    centre, widths = _CENTRE[order], _WIDTHS[order]
 
     def cost(logs: np.ndarray) -> float:
         across, along = _roots(mesh, np.exp(logs[1:3]), _floor(data))
         seen = np.exp(logs[0]) * (across.T @ shaped @ along).reshape(len(row), -1)
-        scatter = np.exp(logs[3:6])[kind] * scale
+        scatter = np.exp(logs[4:]).reshape(-1, 3)[groups[some][row], kind] * scale
         lower = np.linalg.cholesky(
-            seen @ seen.T + noise + np.diag(scatter**2) + np.exp(2 * logs[6]) * apart
+            seen @ seen.T + noise + np.diag(scatter**2) + np.exp(2 * logs[3]) * apart
         )
         whitened = linalg.solve_triangular(lower, residual, lower=True, check_finite=False)
-        pulls = (logs - _CENTRE) / _WIDTHS
+        pulls = (logs - centre) / widths
         return float((whitened @ whitened + pulls @ pulls) / 2 + np.log(np.diag(lower)).sum())
 
     # The mesh cannot hold shorter lengths, nor rounding a smaller scatter.
     shortest = [4 * (axis.high - axis.low) / axis.count for axis in (mesh.x, mesh.y)]
     shortest[1] = max(shortest[1], _floor(data))
-    bounds = np.log([(1e-5, 10), *((low, 100) for low in shortest), *[(3e-6, 1)] * 4])
+    bounds = np.log([(1e-5, 10), *((low, 100) for low in shortest), *[(3e-6, 1)] * 4])[order]
     options = {"eps": 1e-4, "ftol": 1e-6, "maxiter": 60}
     # From a small inconsistency the search would see no gain in it, and settle for a swing.
-    start = np.append(_CENTRE[:6], np.log(0.1)).clip(*bounds.T)
+    start = np.r_[centre[:3], np.log(0.1), centre[4:]].clip(*bounds.T)
     found = optimize.minimize(cost, start, method="L-BFGS-B", bounds=bounds, options=options).x
     return np.exp(np.round(found * 20) / 20)  # So that a table's last digits do not move them.
 
@@ -112,11 +120,13 @@ def _search(
 def regress(
     mesh: Mesh,
     data: Observations,
+    groups: np.ndarray,
     prior: np.ndarray,
     systematic: Mapping[str, np.ndarray],
     usual: np.ndarray,
 ) -> Fit:
     """The posterior about `prior`, for rows whose errors have these `systematic` modes.
+    `groups` [rows] counts from 0.
 
     `usual` has all those modes, [rows, 3, ·], as they would be if each row had the commonest kind
     of cell. The process is fitted to that kind. Only rows of another kind can then show how large
@@ -134,14 +144,15 @@ def regress(
     smooth *= KB * np.exp(data.y)[:, None]
     smooth *= np.ptp(data.y) > 0.01 or known[:, 0].any()  # Else nothing could contradict PV.
     apart = np.stack([0 * smooth, 0 * smooth, smooth], axis=1)
-    found = _search(mesh, data, design * envelope.T, np.dstack([design @ broad, biases]), apart)
+    fixed = np.dstack([design @ broad, biases])
+    found = _search(mesh, data, groups, design * envelope.T, fixed, apart)
 
     root = np.hstack(
         [found[0] * envelope * _process(_roots(mesh, found[1:3], _floor(data)), 1e-7), broad]
     )
     stated, seen = square_root(data.covariance), design @ root
-    apart = found[6] * apart
-    scatter = found[3:6] * energy_scale(data.x, data.y)[:, None]
+    apart, shares = found[3] * apart, found[4:].reshape(-1, 3)
+    scatter = shares[groups] * energy_scale(data.x, data.y)[:, None]
     lower = np.linalg.cholesky(stated @ stated.mT + scatter[..., None] ** 2 * np.eye(3))
     whiten, rows, free = np.linalg.inv(lower), len(data.x), root.shape[1]
     columns = np.concatenate(whiten @ np.dstack([seen, apart, biases]))
@@ -172,8 +183,8 @@ def regress(
     return Fit(
         mean=prior + through(residual)[:, 0],
         parts={name: _fewest(modes) for name, modes in parts.items()},
-        scatter=np.where(known.any(axis=0), found[3:6], np.nan),
-        inconsistency=float(found[6]),
+        scatter=np.where(known.any(axis=0), shares.max(axis=0), np.nan),
+        inconsistency=float(found[3]),
         surprises=np.where(known, surprises, np.nan),
     )
 

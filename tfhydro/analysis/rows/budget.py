@@ -22,6 +22,8 @@ from tfhydro.units import KB, NUCLEAR_MASS
 
 LENGTHS = (3.0, 2.5)
 """In x and y, over which an error changes by its own size. The first is a Coulomb energy's."""
+CORRECTED_ERROR = 0.0015
+"""Ha/atom: what a row's corrected F may still lack of its cell's exact one."""
 TYPICAL_TERM = 0.017
 """Ha/atom: the root mean square of the measured second-order shifts of F."""
 _TERM_DETAIL, _DETAIL_LENGTHS, _TERM_SCATTER = 0.006, (0.8, 1.25), 0.0005
@@ -35,7 +37,7 @@ _USUAL_CELL, _LARGEST_CELL = 14, 256
 
 
 class Budget(NamedTuple):
-    """`correlation` is the best estimate of the shifts of F, E and PV, [rows, 3]."""
+    """`correlation` is the best estimate of what the measured F, E and PV lack, [rows, 3]."""
 
     correlation: np.ndarray
     parts: dict[str, np.ndarray]
@@ -98,6 +100,15 @@ def _second_order(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
     return term, np.dstack([prior @ spread, smooth_modes(rows, _constant(left), LENGTHS)])
 
 
+def _correlation(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
+    """A row with corrected values takes no term, and its small error is independent of the other
+    rows' wide one. Its shifts still tell those rows how large their term is."""
+    term, wide = _second_order(rows)
+    small = smooth_modes(rows, _constant(CORRECTED_ERROR), LENGTHS)
+    takes = np.array([[row.corrected is None] for row in rows])
+    return term * takes, np.dstack([wide * takes[..., None], small * ~takes[..., None]])
+
+
 def _cell_size(rows: Sequence[Row]) -> np.ndarray:
     """What the size correction may leave, and all of it for a row that does not have it."""
 
@@ -143,7 +154,7 @@ def budget(rows: Sequence[Row]) -> Budget:
     """For rows that are all ours, or all not. Of another method, only a stated n says anything."""
     correlation, parts = np.zeros((len(rows), 3)), {}
     if rows[0].is_variational:
-        correlation, parts["second_order"] = _second_order(rows)
+        correlation, parts["second_order"] = _correlation(rows)
         parts |= {"cell_size": _cell_size(rows), "basis": _basis(rows)}
         parts["quantum_nuclei"] = _quantum_nuclei(rows)
     elif all(row.n and math.isfinite(row.n) for row in rows):

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tfhydro.analysis.rows.budget import Budget
+from tfhydro.analysis.rows.budget import TYPICAL_TERM, Budget
 from tfhydro.analysis.rows.finite_size import shifted
+from tfhydro.analysis.rows.observations import measured, square_root
 from tfhydro.analysis.rows.row import Added, Row
 from tfhydro.errors import InputError
 from tfhydro.results.statistics import Estimate
@@ -25,20 +26,33 @@ def _spread(row: Row, F: Any, E: Any, P: Any) -> dict[str, Any]:
 
 def best_estimates(rows: Sequence[Row], budget: Budget) -> list[Row]:
     """The rows with the correlation in their values, and with their whole errors."""
-    found, every_mode = [], np.dstack(list(budget.parts.values()))
-    for row, correlation, modes in zip(rows, budget.correlation, every_mode, strict=True):
-        F, E, P = (correlation / row.to_energies).tolist()
-        moves = _spread(row, *modes / row.to_energies[:, None])
-        moves |= dict.fromkeys(("Vpp", "Vep"), moves["Vee"])  # Any of the three may have it.
-        errors = {name: float(np.linalg.norm(moves.get(name, 0))) for name in row.values}
-        values = {
-            name: Estimate(value, math.hypot(error, errors[name]))
-            for name, (value, error) in shifted(row, _spread(row, F, E, P)).items()
-        }
-        added = Added(F, E, P, errors, float(moves["E"] @ moves["P"]))
-        covariance = row.cov_EP + added.cov_EP
-        found.append(replace(row, values=values, cov_EP=covariance, added=added))
-    return found
+    every_mode = np.dstack(list(budget.parts.values()))
+    return list(map(_best_estimate, rows, budget.correlation, every_mode))
+
+
+def _best_estimate(row: Row, correlation: np.ndarray, modes: np.ndarray) -> Row:
+    shifts = correlation / row.to_energies
+    if row.corrected:
+        shifts = np.array(row.corrected[:3])[:, 0] - [row.values[name].value for name in "FEP"]
+        modes = np.hstack([modes, square_root(measured([row]).covariance[0])])
+    moves = _spread(row, *modes / row.to_energies[:, None])
+    gained = {name: float(move @ move) for name, move in moves.items()}
+    covariance = float(moves["E"] @ moves["P"])
+    if row.corrected:  # The bound's noise drops out. How the potentials share the shift is open.
+        for name in moves.keys() & row.values.keys() - {"Vee"}:
+            gained[name] -= np.nan_to_num(row.values[name].error) ** 2
+        gained["Vee"] += TYPICAL_TERM**2
+        covariance -= row.cov_EP
+    gained |= dict.fromkeys(("Vpp", "Vep"), gained["Vee"])  # Any of the three may have it.
+    gained = {name: float(gained.get(name, 0)) for name in row.values}
+    F, E, P = shifts.tolist()
+    values = {
+        name: Estimate(value, math.sqrt(error**2 + gained[name]))
+        for name, (value, error) in shifted(row, _spread(row, F, E, P)).items()
+    }
+    errors = {name: math.copysign(math.sqrt(abs(x)), x) for name, x in gained.items()}
+    added = Added(F, E, P, errors, covariance)
+    return replace(row, values=values, cov_EP=row.cov_EP + covariance, added=added)
 
 
 def measurement(row: Row) -> Row:
@@ -50,7 +64,7 @@ def measurement(row: Row) -> Row:
         if whole < 0.99 * (part := added.errors.get(name, 0)):
             raise InputError(f"{row.origin}: {name}_err is less than its part added_{name}_err")
         # In a rounded table the difference is lost, and then the rounding stands for it.
-        values[name] = Estimate(value, math.sqrt(abs(whole**2 - part**2)))
+        values[name] = Estimate(value, math.sqrt(abs(whole**2 - part * abs(part))))
     largest = np.nan_to_num(values["E"].error * values["P"].error)
     covariance = float(np.clip(row.cov_EP - added.cov_EP, -largest, largest))
     return replace(row, values=values, cov_EP=covariance, added=None)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfhydro.analysis.rows.finite_size import stirling_remainder
-from tfhydro.analysis.rows.row import Row, Term
+from tfhydro.analysis.rows.row import Corrected, Row, Term
 from tfhydro.analysis.rows.table import sizes_text
 from tfhydro.results.statistics import Estimate
 from tfhydro.units import KB
@@ -29,8 +29,27 @@ def extrapolated(rows: Sequence[Row]) -> Row:
     known = {"F": KB * first.T * remainder, "S": -remainder}
     shared = [name for name in first.values if all(name in row.values for row in rows)]
     columns = {name: [row.values[name] for row in rows] for name in shared}
-    terms = [row.second_order for row in rows if row.second_order]
-    shifts = ([getattr(term, name) for term in terms] for name in "FEP")
+
+    def term() -> Term | None:
+        if len(terms := [row.second_order for row in rows if row.second_order]) < len(rows):
+            return None
+        F, E, P = (limit([getattr(one, name) for one in terms]) for name in "FEP")
+        own = [one.corrected for one in terms if one.corrected]
+        return Term(F, E, P, corrected=corrected(own) if len(own) == len(rows) else None)
+
+    def corrected(own: list[Corrected]) -> Corrected:
+        three = {name: [getattr(one, name) for one in own] for name in "FEP"}
+        F, E, P = (limit(column, known.get(name, 0)) for name, column in three.items())
+        stated = [one.correlations for one in own if one.correlations]
+        if len(stated) < len(own) or not F.error * E.error * P.error:
+            return Corrected(F, E, P)
+        # Each row's share of each limit's error, [(F, E, P), rows].
+        shares = np.array([weights(column) * np.array(column)[:, 1] for column in three.values()])
+        shares /= np.linalg.norm(shares, axis=1, keepdims=True)
+        pairs = shares[[0, 0, 1]] * shares[[1, 2, 2]] * np.transpose(stated)
+        FE, FP, EP = pairs.sum(axis=1).clip(-1, 1).tolist()
+        return Corrected(F, E, P, (FE, FP, EP))
+
     note = f"extrapolated from n = {sizes_text(rows)}"
     kept = (
         "method",
@@ -48,7 +67,7 @@ def extrapolated(rows: Sequence[Row]) -> Row:
         n=math.inf,
         values={name: limit(column, known.get(name, 0)) for name, column in columns.items()},
         cov_EP=float(weights(columns["E"]) * weights(columns["P"]) @ [row.cov_EP for row in rows]),
-        second_order=Term(*map(limit, shifts)) if len(terms) == len(rows) else None,  # type: ignore[arg-type]
+        second_order=term(),
         warnings=tuple(dict.fromkeys(text for row in rows for text in row.warnings)),
         source=note,
         origin=note,

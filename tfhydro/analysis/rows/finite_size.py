@@ -102,13 +102,25 @@ def shifted(row: Row, by: dict[str, float], sign: int = 1) -> dict[str, Estimate
     return {k: Estimate(v + sign * by.get(k, 0), error) for k, (v, error) in row.values.items()}
 
 
+def moved(row: Row, by: dict[str, float], sign: int = 1) -> Row:
+    """The row with shifts that its values and its corrected ones share."""
+    term = row.second_order
+    if term and (own := term.corrected):
+        F, E, P = (
+            Estimate(value + sign * by.get(name, 0), error)
+            for name, (value, error) in zip("FEP", own[:3], strict=True)
+        )
+        term = term._replace(corrected=own._replace(F=F, E=E, P=P))
+    return replace(row, values=shifted(row, by, sign), second_order=term)
+
+
 def corrected(row: Row) -> Row:
     """The row in the thermodynamic limit. The occupations' entropy stays the cell's."""
     if row.finite_size in ("rpa", "other"):
         return row
     row = uncorrected(row)
     method = row.method or (None if row.is_variational or row.fixed_nuclei else "other")
-    return replace(row, values=shifted(row, shifts(row)), finite_size="rpa", method=method)
+    return replace(moved(row, shifts(row)), finite_size="rpa", method=method)
 
 
 def uncorrected(row: Row) -> Row:
@@ -120,4 +132,4 @@ def uncorrected(row: Row) -> Row:
         made = {"E": E, "K": E / 2, "Vee": E / 2, "P": E / 2 / float(row.to_energies[2])}
     else:
         made = shifts(row)
-    return replace(row, values=shifted(row, made, -1), finite_size=None)
+    return replace(moved(row, made, -1), finite_size=None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfhydro.analysis.rows.row import Row
+from tfhydro.analysis.rows.row import Corrected, Row, Term
 from tfhydro.errors import warn
 from tfhydro.results.thermodynamics import volume_per_atom
 from tfhydro.units import KB
@@ -59,13 +59,25 @@ def _matrix(FE: float, FP: float, EP: float) -> np.ndarray:
     return np.array([[1, FE, FP], [FE, 1, EP], [FP, EP, 1]])
 
 
-def measured(rows: Sequence[Row]) -> Observations:
-    """A row with S and no F gives E − TS, and an F with no error takes that of E.
+def correlations_of(three: Term | Corrected | None) -> np.ndarray:
+    """F, E and P come from the same samples, so their errors are correlated. Where it is not
+    stated how, three times the variances is the least diagonal that covers every case."""
+    return _matrix(*three.correlations) if three and three.correlations else 3 * np.eye(3)
 
+
+def measured(rows: Sequence[Row], *, raw: bool = False) -> Observations:
+    """A row's corrected values, or its own if it has none or they are wanted `raw`.
+
+    A row with S and no F gives E − TS, and an F with no error takes that of E.
     The correlation of F and E follows from the error of S. F meets P only through E.
     """
-    estimates, correlations = [], []
+    estimates: list[list] = []
+    correlations = []
     for row in rows:
+        if row.corrected and not raw:
+            estimates.append(list(row.corrected[:3]))
+            correlations.append(correlations_of(row.corrected))
+            continue
         (E, dE), P = row.values["E"], row.values["P"]
         TS, dTS = KB * row.T * np.array(row.values.get("S", _ABSENT))
         F, dF = row.values.get("F", (E - TS, math.hypot(dE, dTS)))
@@ -78,14 +90,8 @@ def measured(rows: Sequence[Row]) -> Observations:
 
 
 def terms(rows: Sequence[Row]) -> Observations:
-    """The second-order shifts of the rows that have no defect.
-
-    They come from the same paths, so their errors are correlated. Where it is not stated how,
-    three times the variances is the least diagonal that covers every case.
-    """
+    """The second-order shifts of the rows that have no defect."""
     found = [None if row.defect else row.second_order for row in rows]
     estimates = [term[:3] if term else [_ABSENT] * 3 for term in found]
-    correlations = [
-        _matrix(*t.correlations) if t and t.correlations else 3 * np.eye(3) for t in found
-    ]
+    correlations = [correlations_of(term) for term in found]
     return _observations(rows, estimates, correlations, [f"second_order_{q}" for q in "FEP"])

@@ -17,6 +17,7 @@ from tfhydro.analysis.rows.row import (
     RESPONSES,
     SYSTEMS,
     Added,
+    Corrected,
     Node,
     Row,
     Term,
@@ -130,7 +131,7 @@ class _Reader:
             raise ValueError(f"{self.title[name]} needs a positive number")
         if measure_of(name) in QUANTITIES and f"{name}_err" in self.text:
             error = self._number(f"{name}_err")[0] * self._factor(f"{name}_err")
-        if error < 0:
+        if error < 0 and not name.startswith("added_"):
             raise ValueError(f"the error of {name} is negative")
         return Estimate(value, error)
 
@@ -153,16 +154,31 @@ class _Reader:
             raise ValueError(f"{self.title[name]}: {self.text[name]!r} is no count")
         return int(count)
 
-    def _term(self) -> Term | None:
-        F, E, P = shifts = [self._estimate(f"second_order_{name}") for name in "FEP"]
-        if all(math.isnan(shift.value) for shift in shifts):
-            return None
-        if not set(CORRELATIONS) <= set(self.text):
-            return Term(F, E, P)
-        FE, FP, EP = (self._number(name)[0] for name in CORRELATIONS)
-        if max(abs(FE), abs(FP), abs(EP)) > 1:
-            raise ValueError("a correlation of the second-order term is not between -1 and 1")
-        return Term(F, E, P, (FE, FP, EP))
+    def _group(self, group: str) -> tuple[Estimate, Estimate, Estimate, Any]:
+        """F, E and P under this prefix, and the correlations of their errors or None."""
+        F, E, P = (self._estimate(f"{group}_{name}") for name in "FEP")
+        if not set(CORRELATIONS[group]) <= set(self.text):
+            return F, E, P, None
+        correlations = tuple(self._number(name)[0] for name in CORRELATIONS[group])
+        if max(map(abs, correlations)) > 1:
+            raise ValueError(f"a correlation in {group}_corr is not between -1 and 1")
+        return F, E, P, correlations
+
+    def _term(self, labels: dict[str, str]) -> Term | None:
+        """Corrected values that are not whole join the `labels`."""
+        term = Term(*self._group("second_order"))
+        own = [name for name in self.text if name.startswith("corrected_")]
+        if "F" in self.text and {"corrected_F", "corrected_E", "corrected_P"} <= set(own):
+            corrected = Corrected(*self._group("corrected"))
+            if np.isfinite(corrected[:3]).all():
+                return term._replace(corrected=corrected)
+        if own:
+            labels |= {self.column[name].text: self.text[name] for name in own}
+            self.remarks.add(
+                "corrected values are not used without all of F, corrected_F, corrected_E and "
+                "corrected_P, and the errors of these three"
+            )
+        return None if all(math.isnan(shift.value) for shift in term[:3]) else term
 
     def _added(self, values: Mapping[str, Estimate]) -> Added | None:
         needed = ["added_F", "added_E", "added_P"]
@@ -219,7 +235,7 @@ class _Reader:
             fixed_nuclei=bool(self._flag("fixed_nuclei")),
             system=system,
             finite_size=size_correction,
-            second_order=self._term(),
+            second_order=self._term(labels),
             added=self._added(values),
             node=node,
             warnings=tuple(filter(None, text.get("warnings", "").split(BETWEEN_WARNINGS))),

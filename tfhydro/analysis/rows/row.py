@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import constants
 
-from tfhydro.results.result import QUANTITIES, Result, Twist
+from tfhydro.results.result import QUANTITIES, Result, SecondOrder, Twist
 from tfhydro.results.statistics import Estimate
 from tfhydro.results.thermodynamics import volume_per_atom
 from tfhydro.units import ANGSTROM, GPA, NUCLEAR_MASS
@@ -26,6 +26,17 @@ def rs_of_volume(volume: np.ndarray | float) -> np.ndarray:
     return np.cbrt(3 * volume / (4 * math.pi))
 
 
+class Corrected(NamedTuple):
+    """F, E and P with all their correlation, from samples of their own. They are of the row's
+    isotope and hold its size correction. Every value and error is known."""
+
+    F: Estimate
+    E: Estimate
+    P: Estimate
+    correlations: tuple[float, float, float] | None = None
+    """Of the errors of F and E, F and P, and E and P."""
+
+
 class Term(NamedTuple):
     """A measured second-order term: shifts in Ha/atom and GPa, NaN where there is none."""
 
@@ -34,6 +45,17 @@ class Term(NamedTuple):
     P: Estimate
     correlations: tuple[float, float, float] | None = None
     """Of the errors of F and E, F and P, and E and P."""
+    corrected: Corrected | None = None
+    """What the shifts were taken from, unless they were measured themselves."""
+
+    @classmethod
+    def of(cls, term: SecondOrder) -> "Term":
+        """That of a result."""
+        if not term.corrected:
+            return cls(term.F, term.E, term.P, term.correlations)
+        F, E, P = (term.corrected[name] for name in "FEP")
+        corrected = Corrected(F, E, P, term.correlations) if np.isfinite([F, E, P]).all() else None
+        return cls(term.F, term.E, term.P, corrected=corrected)
 
 
 class Added(NamedTuple):
@@ -45,7 +67,8 @@ class Added(NamedTuple):
     """The correlation that the values hold, in Ha/atom and GPa."""
     errors: dict[str, float]
     cov_EP: float
-    """The systematic parts of the errors, and of their covariance."""
+    """What the errors gained in quadrature, and their covariance. Corrected values may be more
+    precise than the bound, and then a gain is negative."""
 
 
 class Node(NamedTuple):
@@ -109,7 +132,7 @@ class Row:
         return cls(
             **{name: getattr(result, name) for name in (*shared.split(), "failed_samples")},
             values={name: getattr(result, name) for name in QUANTITIES},
-            second_order=Term(term.F, term.E, term.P, term.correlations) if term else None,
+            second_order=Term.of(term) if term else None,
             source=source,
             command=command,
             labels=labels,
@@ -144,6 +167,11 @@ class Row:
     def has_our_columns(self) -> bool:
         """Whether it has any that no other program writes."""
         return any((self.second_order, self.added, self.values.get("F_excess")))
+
+    @property
+    def corrected(self) -> Corrected | None:
+        """The values that measure this row in place of the bound's, unless it has a defect."""
+        return self.second_order.corrected if self.second_order and not self.defect else None
 
     @property
     def defect(self) -> str | None:

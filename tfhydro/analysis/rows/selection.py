@@ -13,7 +13,7 @@ from tfhydro.analysis.checks import numbers
 from tfhydro.analysis.rows.budget import Budget, budget
 from tfhydro.analysis.rows.bulk import best_estimates, measurement
 from tfhydro.analysis.rows.extrapolation import extrapolated
-from tfhydro.analysis.rows.finite_size import corrected, shifted, uncorrected
+from tfhydro.analysis.rows.finite_size import corrected, moved, uncorrected
 from tfhydro.analysis.rows.reading import Columns
 from tfhydro.analysis.rows.row import Row
 from tfhydro.analysis.rows.sources import Sources, collect
@@ -110,7 +110,7 @@ def _as_isotope(row: Row, isotope: str | None) -> Row:
         return row
     own = isotope if row.fixed_nuclei else row.isotope or row.density_of or isotope
     entropy = 1.5 * math.log(NUCLEAR_MASS[isotope] / NUCLEAR_MASS[own])
-    values = shifted(row, {"S": entropy, "F": -KB * row.T * entropy})
+    row = moved(row, {"S": entropy, "F": -KB * row.T * entropy})
     if (node := row.node) and own != isotope:
         if row.T < _CLASSICAL_NUCLEI:
             raise InputError(
@@ -120,7 +120,7 @@ def _as_isotope(row: Row, isotope: str | None) -> Row:
         ratio = math.sqrt((NUCLEAR_MASS[own] + 1) / (NUCLEAR_MASS[isotope] + 1))
         speed = Estimate(*(ratio * x for x in node.responses["sound_speed"]))
         row = replace(row, node=node._replace(responses=node.responses | {"sound_speed": speed}))
-    return replace(row, values=values, isotope=isotope, density_of=None)
+    return replace(row, isotope=isotope, density_of=None)
 
 
 def _sized(row: Row, raw: bool, finite_size: bool) -> Row:
@@ -133,9 +133,12 @@ def _distinct(rows: list[Row]) -> list[Row]:
     """An evaluation counts once, though it may be given as a run and again in a rounded table.
     The copy that says most of it is kept."""
     groups: dict[tuple, list[Row]] = defaultdict(list)
-    for row in sorted(
-        rows, key=lambda row: (not row.defect, not row.second_order, not row.warnings)
-    ):
+
+    def rank(row: Row) -> tuple:
+        error = row.corrected.F.error if row.corrected else math.inf
+        return not row.defect, error, not row.second_order, not row.warnings
+
+    for row in sorted(rows, key=rank):
         others = groups[row.point, row.n]
         if not any(_is_copy(row, other) for other in others):
             others.append(row)
@@ -143,10 +146,16 @@ def _distinct(rows: list[Row]) -> list[Row]:
 
 
 def _is_copy(*pair: Row) -> bool:
-    """Two independent evaluations agree so well about once in 300 times."""
-    (a, errors), (b, _) = (
-        np.transpose([(uncorrected(r) if r.n else r).values[q] for q in "EP"]) for r in pair
-    )
+    """Whether they share the bound, or the corrected values, which a run pairs with any bound."""
+    cells = [uncorrected(row) if row.n else row for row in pair]
+    own = [term.corrected[1:3] for row in cells if (term := row.second_order) and term.corrected]
+    bounds = ([row.values[name] for name in "EP"] for row in cells)
+    return _agree(*bounds) or (len(own) == 2 and _agree(*own))
+
+
+def _agree(*pair: Sequence[Estimate]) -> bool:
+    """In E and P. Two independent evaluations agree so well about once in 300 times."""
+    (a, errors), (b, _) = map(np.transpose, pair)
     return bool((np.abs(a - b) <= np.fmax(0.1 * errors, 1e-6 * np.abs(a))).all())
 
 

@@ -12,7 +12,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from tfhydro.analysis.rows.row import Row, atomic_mass
+from tfhydro.analysis.rows.row import Corrected, Row, Term, atomic_mass
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, output_suffix, write_output
 from tfhydro.formats.headings import CORRELATIONS, ENERGIES
@@ -106,10 +106,8 @@ def _record(row: Row, names: list[str], unit: str) -> dict[str, Any]:
     if row.density_of and not row.isotope:
         more[f"rho_{row.density_of}"] = atomic_mass(row.density_of) / volume_per_atom(row.rs)
     if term := row.second_order:
-        for name, (value, error) in zip("FEP", term[:3], strict=True):
-            more[f"second_order_{name}"] = plain(value)
-            more[f"second_order_{name}_err"] = plain(error)
-        more |= dict(zip(CORRELATIONS, term.correlations or (), strict=False))
+        more |= _group("second_order", term, dict.fromkeys("FEP", 1.0))
+        more |= _group("corrected", term.corrected, scale) if term.corrected else {}
     if added := row.added:
         more |= {f"added_{name}": getattr(added, name) * scale[name] for name in "FEP"}
         more |= {f"added_{k}_err": error * scale[k] for k, error in added.errors.items()}
@@ -120,6 +118,15 @@ def _record(row: Row, names: list[str], unit: str) -> dict[str, Any]:
         more["corrections"] = node.corrections
     more["warnings"] = BETWEEN_WARNINGS.join(row.warnings) or None
     return record | row.labels | {name: cell for name, cell in more.items() if cell is not None}
+
+
+def _group(group: str, three: Term | Corrected, scale: dict[str, float]) -> dict[str, Any]:
+    """The columns of F, E and P with their errors and correlations, under this prefix."""
+    cells: dict[str, Any] = {}
+    for name, (value, error) in zip("FEP", three[:3], strict=True):
+        cells[f"{group}_{name}"] = plain(value * scale[name])
+        cells[f"{group}_{name}_err"] = plain(error * scale[name])
+    return cells | dict(zip(CORRELATIONS[group], three.correlations or (), strict=False))
 
 
 def sizes_text(rows: Sequence[Row]) -> str:
@@ -139,6 +146,8 @@ def describe(rows: Sequence[Row], is_raw: bool = True) -> str:
     terms = sum(row.second_order is not None for row in rows)
     share = f" from {terms} of {len(rows)} rows" * (terms < len(rows))
     words.append(f"with second-order term{share}" if terms else "no second-order term")
+    if own := sum(row.corrected is not None for row in rows):
+        words.append(f"corrected values in {own} of {len(rows)} rows")
     return ", ".join(words)
 
 
