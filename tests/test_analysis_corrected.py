@@ -40,7 +40,7 @@ def numbers(table):
 def test_a_row_is_its_corrected_values_with_their_own_noise():
     bound = result(n=32)
     noisy = replace(bound, **{q: Estimate(getattr(bound, q).value, 9.0) for q in "FEPSK"})
-    row = finite_size.corrected(Row.from_result(corrected(noisy)))
+    row = finite_size.in_bulk(Row.from_result(corrected(noisy)))
     (best,), size = eos(row), finite_size.shifts(row)
     parts, scale = budget([row]).parts, row.to_energies
     modes = np.dstack(list(parts.values()))[0] / scale[:, None]
@@ -133,7 +133,7 @@ def test_they_rule_where_they_are_in_a_mixed_table():
         )
 
     def new(row):
-        row = finite_size.corrected(replace(row, n=32))
+        row = finite_size.in_bulk(replace(row, n=32))
         values = truth(row.rs, row.T)
         shifts = values - [row.values[name].value for name in "FEP"]
         own = Corrected(*map(Estimate, values, ERRORS), CORRELATIONS)

@@ -10,7 +10,7 @@ from scipy.interpolate import RegularGridInterpolator
 
 from tfhydro.analysis import EquationOfState, eos, hugoniot, write_table
 from tfhydro.analysis.free_energy.jump import LIQUIDS
-from tfhydro.analysis.free_energy.state import QUANTITIES
+from tfhydro.analysis.free_energy.state import STATE_QUANTITIES
 from tfhydro.errors import InputError, recorded_warnings
 
 OLD_GRID = Path(__file__).parent / "data" / "tables" / "9d1cc95_grid.csv"
@@ -200,7 +200,7 @@ def test_our_csv_reads_back_with_its_values_and_errors(saved):
     assert (nodes.source == grid.source).all() and "extension" in grid.source
     rho, T = np.exp(np.random.default_rng(0).uniform(np.log([0.1, 1500]), [0.4, 11.5], (200, 2))).T
     between, truth = table.state(rho=rho, T=T), shipped().state(rho=rho, T=T)
-    for name in QUANTITIES:
+    for name in STATE_QUANTITIES:
         np.testing.assert_allclose(getattr(nodes, name).value, getattr(grid, name).value, rtol=1e-6)
         assert (getattr(nodes, name).error > 0.999999 * getattr(grid, name).error).all()
         found, wanted = getattr(between, name), getattr(truth, name)

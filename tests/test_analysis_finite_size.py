@@ -112,7 +112,7 @@ def test_every_shift_follows_from_that_of_the_free_energy(twist, kelvin):
 
 
 def test_corrected_sizes_are_extrapolated_with_no_second_stirling_term():
-    rows = [replace(finite_size.corrected(row(n=n)), values=row().values) for n in (14, 32)]
+    rows = [replace(finite_size.in_bulk(row(n=n)), values=row().values) for n in (14, 32)]
     (limit,) = eos(rows, n=math.inf, raw=True, finite_size=True)
     assert limit.values["F"].value == 0 and limit.finite_size == "rpa"
 

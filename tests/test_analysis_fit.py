@@ -10,7 +10,7 @@ import pytest
 from scipy import constants
 
 from tfhydro.analysis import EquationOfState, eos, hugoniot, isentrope
-from tfhydro.analysis.free_energy.state import QUANTITIES
+from tfhydro.analysis.free_energy.state import STATE_QUANTITIES
 from tfhydro.analysis.rows.bulk import measurement
 from tfhydro.analysis.rows.row import Row
 from tfhydro.analysis.rows.sources import REFERENCE_DATA
@@ -77,7 +77,7 @@ def test_every_derivative_is_recovered_within_its_error(fits):
     rng = np.random.default_rng(0)
     rs, T = rng.uniform(1.5, 2.3, 40), np.exp(rng.uniform(*np.log([8e3, 2.5e5]), 40))
     true, states = exact(rs, T), [fit.state(rs=rs, T=T) for fit in fits]
-    for name in QUANTITIES:
+    for name in STATE_QUANTITIES:
         values, errors = np.transpose([getattr(state, name) for state in states], (1, 0, 2))
         assert 0.5 < np.sqrt(np.mean(((values - true[name]) / errors) ** 2)) < 1.4, name
         assert np.median(errors / np.abs(true[name])) < 0.03, name

@@ -16,7 +16,7 @@ from scipy.interpolate import NdBSpline
 from tfhydro.analysis import EquationOfState, hugoniot, isentrope, release
 from tfhydro.analysis.free_energy.mesh import ORDERS
 from tfhydro.analysis.free_energy.spline import Spline
-from tfhydro.analysis.free_energy.state import QUANTITIES
+from tfhydro.analysis.free_energy.state import STATE_QUANTITIES
 from tfhydro.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:this differs from")
@@ -129,7 +129,7 @@ def test_many_states_have_the_errors_of_each_alone():
     eos = EquationOfState.shipped()
     many = eos.state(**spread(20000, (0.2, 0.9), (6e3, 2e4)))
     few = eos.state(rho=many.rho[:30], T=many.T[:30])
-    for name in QUANTITIES:
+    for name in STATE_QUANTITIES:
         np.testing.assert_allclose(getattr(many, name).error[:30], getattr(few, name).error, 0.05)
 
 

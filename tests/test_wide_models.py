@@ -19,7 +19,7 @@ from tfhydro.analysis.wide_range import (
 )
 from tfhydro.analysis.wide_range.electrons import thermal_electrons
 from tfhydro.analysis.wide_range.splines import Line, least_squares, spaced
-from tfhydro.analysis.wide_range.table import FOLDER
+from tfhydro.analysis.wide_range.table import DATA_FOLDER
 from tfhydro.units import GPA, KB
 
 FLUIDS = {"H": "Hydrogen", "D": "Deuterium"}
@@ -138,7 +138,7 @@ def test_the_pair_fluid_is_near_the_reference_equation(rho, T):
 
 
 def test_the_pair_fluid_is_near_the_simulations_where_they_start():
-    T, rho, E, _, P, _ = np.loadtxt(FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)[0]
+    T, rho, E, _, P, _ = np.loadtxt(DATA_FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)[0]
     found = derived(lambda x, y: dilute.molecular_gas(x, y, "H") + pairs(x, y), rho, T)
     assert found[1] == pytest.approx(E, abs=0.003)
     assert found[2] == pytest.approx(P, rel=0.2)

@@ -11,10 +11,10 @@ from scipy.ndimage import correlate1d
 from scipy.optimize import brentq
 
 from tfhydro.analysis.free_energy.equation_of_state import EquationOfState
-from tfhydro.analysis.free_energy.state import STEP, quantities
+from tfhydro.analysis.free_energy.state import COMPLEX_STEP, quantities
 from tfhydro.analysis.rows.row import atomic_mass
 from tfhydro.analysis.wide_range.electrons import thermal_electrons
-from tfhydro.analysis.wide_range.table import FOLDER, Source, Table, file_name, shipped
+from tfhydro.analysis.wide_range.table import DATA_FOLDER, Source, Table, file_name, shipped
 from tfhydro.errors import InputError
 from tfhydro.units import EV, GPA, KB, NUCLEAR_MASS
 
@@ -35,9 +35,9 @@ def values(isotope, x, y):
 
 def errors(isotope, x, y):
     table, x, y = shipped(isotope), np.atleast_1d(x), np.atleast_1d(y)
-    jets = jets_of(isotope, x, y)[..., None] + 1j * STEP * table.modes(x, y)
+    jets = jets_of(isotope, x, y)[..., None] + 1j * COMPLEX_STEP * table.modes(x, y)
     return {
-        q: np.linalg.norm(v.imag / STEP, axis=-1)
+        q: np.linalg.norm(v.imag / COMPLEX_STEP, axis=-1)
         for q, v in quantities(jets, x[:, None], y[:, None], isotope).items()
     }
 
@@ -207,7 +207,7 @@ def test_the_principal_hugoniot_is_fluid_and_its_shock_speeds_up(isotope, rho, T
 def test_the_hugoniot_meets_the_experiments(low, high):
     start = place("D", 0.167, 22)
     x, y = hugoniot("D", start, np.geomspace(3000, 6e4, 60))
-    rows = np.genfromtxt(FOLDER / "experiment_hugoniot.csv", delimiter=",", skip_header=4)
+    rows = np.genfromtxt(DATA_FOLDER / "experiment_hugoniot.csv", delimiter=",", skip_header=4)
     measured, error, P = np.nan_to_num(rows[(low < rows[:, 3]) & (rows[:, 3] < high), 1:4]).T
     ours = np.interp(P, values("D", x, y)["P"], np.exp(start[0] - x))
     assert (np.abs(ours - measured) < 0.2 + 2 * error).all()
@@ -228,8 +228,10 @@ def test_jupiters_density_at_one_gigapascal():
 
 
 def test_the_errors_are_honest_against_simulations_that_the_fit_never_saw():
-    pimc = np.loadtxt(FOLDER / "pimc_eos.csv", delimiter=",", skiprows=7)[:, [1, 3, 6, 4]]
-    dynamics = np.loadtxt(FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)[:, [1, 0, 2, 4]]
+    pimc = np.loadtxt(DATA_FOLDER / "pimc_eos.csv", delimiter=",", skiprows=7)[:, [1, 3, 6, 4]]
+    dynamics = np.loadtxt(DATA_FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)[
+        :, [1, 0, 2, 4]
+    ]
     for rows in (pimc, dynamics[np.isin(dynamics[:, 1], [5000, 8000])]):
         rows = rows[shipped("H").source(*place("H", *rows.T[:2])) != Source.VARIATIONAL]
         x, y = place("H", *rows.T[:2])
@@ -263,7 +265,7 @@ def test_sources(rho, T, source):
 
 
 def test_the_files_are_small_and_read_back(tmp_path):
-    assert sum((FOLDER / file_name(isotope)).stat().st_size for isotope in FLUIDS) < 3e6
+    assert sum((DATA_FOLDER / file_name(isotope)).stat().st_size for isotope in FLUIDS) < 3e6
     shipped("H").save(tmp_path / "copy.npz")
     copy = Table.load(tmp_path / "copy.npz")
     assert copy.g([3.0, 9.0]) == shipped("H").g([3.0, 9.0])

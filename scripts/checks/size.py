@@ -10,7 +10,7 @@ from pyscf.dft import libxc
 
 from checks import RUNS, exact, number, table
 from tfhydro.analysis.rows.fermi_gas import fermi_energy
-from tfhydro.analysis.rows.finite_size import corrected, shifts
+from tfhydro.analysis.rows.finite_size import in_bulk, shifts
 from tfhydro.analysis.rows.row import Row
 
 LARGER = WEIGHTS / "larger_cells.csv"
@@ -36,7 +36,7 @@ def measure(case: str) -> str:
 
 def values(row: Row) -> np.ndarray:
     """[(raw, size-corrected, second-order term), (F, E, P), (value, error)]."""
-    both = ([one.values[q] for q in "FEP"] for one in (row, corrected(row)))
+    both = ([one.values[q] for q in "FEP"] for one in (row, in_bulk(row)))
     return np.array([*both, row.second_order[:3]], float) * [[1e3], [1e3], [1]]
 
 

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from tfhydro.analysis.free_energy.equation_of_state import EquationOfState
-from tfhydro.analysis.free_energy.state import QUANTITIES, State
+from tfhydro.analysis.free_energy.state import STATE_QUANTITIES, State
 from tfhydro.cli import fitted
 from tfhydro.cli.report import print_table
 
@@ -26,7 +26,7 @@ def _print(state: State, eos: EquationOfState) -> None:
         f"{state.isotope} at rho = {state.rho:.5g} g/cm3 (rs = {state.rs:.5g}), T = {state.T:g} K, "
         f"from the source {state.source}"
     )
-    rows = [(name, getattr(state, name), *words) for name, words in QUANTITIES.items()]
+    rows = [(name, getattr(state, name), *words) for name, words in STATE_QUANTITIES.items()]
     print_table(("quantity", "value", "unit", "meaning"), rows)
     print("Each error is these in quadrature:")
     parts = [(part, *map(_figure, errors.values())) for part, errors in state.budget.items()]

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from tfhydro.analysis.free_energy.export import SUFFIXES, write_table
+from tfhydro.analysis.free_energy.export import EXPORT_SUFFIXES, write_table
 from tfhydro.cli import fitted
 
 HELP = "write the equation of state on a grid, as CSV or for hydro and planet codes"
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the table")
     parser.add_argument(
         "--format",
-        choices=SUFFIXES,
+        choices=EXPORT_SUFFIXES,
         help="default: sesame for .ses or .sesame, and otherwise csv. chabrier is the planet "
         "codes' grid in log T and log P, and makes hydrogen the shipped table's default",
     )

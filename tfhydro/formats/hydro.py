@@ -18,7 +18,7 @@ _CHABRIER_HEADING = (
 )
 
 
-class Grid(NamedTuple):
+class SpecificValues(NamedTuple):
     """In SI units and per kilogram: each [temperatures, densities or pressures]."""
 
     density: np.ndarray
@@ -42,7 +42,7 @@ def _wrapped(notes: Sequence[str]) -> list[str]:
     return [line for note in plain for line in textwrap.wrap(note, 78)]
 
 
-def _extensions(grid: Grid, axis: np.ndarray, name: str) -> list[str]:
+def _extensions(grid: SpecificValues, axis: np.ndarray, name: str) -> list[str]:
     """A line for each isotherm that has such states, with the first and last of each run."""
     lines = []
     for T, marks in zip(grid.temperature[:, 0], grid.is_extension, strict=True):
@@ -82,7 +82,7 @@ def _comments(table: int, notes: Sequence[str]) -> list[str]:
 
 
 def sesame_text(
-    grid: Grid,
+    grid: SpecificValues,
     notes: Sequence[str],
     *,
     cold: np.ndarray,
@@ -137,7 +137,7 @@ def _lines(layout: str, rows: np.ndarray) -> str:
     return "\n".join([layout] * len(rows)) % tuple(rows.ravel().tolist())
 
 
-def woma_text(grid: Grid, notes: Sequence[str]) -> str:
+def woma_text(grid: SpecificValues, notes: Sequence[str]) -> str:
     """The layout of WoMa's and SWIFT's tables. Its header has a fixed size, so notes come last."""
     columns = _positive("WoMa", grid.energy, grid.pressure, grid.sound_speed, grid.entropy)
     rho, T = grid.density[0], grid.temperature[:, 0]
@@ -157,7 +157,7 @@ def woma_text(grid: Grid, notes: Sequence[str]) -> str:
     return "\n".join([*lines, *(f"# {line}" for line in last), ""])
 
 
-def chabrier_text(grid: Grid, pressures: np.ndarray, notes: Sequence[str]) -> str:
+def chabrier_text(grid: SpecificValues, pressures: np.ndarray, notes: Sequence[str]) -> str:
     """The layout of Chabrier, Mazevet and Soubiran (2019): a heading, and then each isotherm's own
     heading and its lines. Notes come last, with no "=", by which readers know an isotherm.
 

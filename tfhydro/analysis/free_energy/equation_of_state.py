@@ -15,7 +15,13 @@ from tfhydro.analysis.free_energy.propagation import variances
 from tfhydro.analysis.free_energy.references import Differences
 from tfhydro.analysis.free_energy.region import Region
 from tfhydro.analysis.free_energy.spline import Spline
-from tfhydro.analysis.free_energy.state import EXTENSION, QUANTITIES, STEP, State, quantities
+from tfhydro.analysis.free_energy.state import (
+    COMPLEX_STEP,
+    EXTENSION,
+    STATE_QUANTITIES,
+    State,
+    quantities,
+)
 from tfhydro.analysis.free_energy.tabulated import TabulatedFreeEnergy
 from tfhydro.analysis.rows import selection
 from tfhydro.analysis.rows.row import Row, atomic_mass, rs_of_volume
@@ -132,12 +138,15 @@ class EquationOfState:
 
         def budget(by_cause: bool = True) -> dict[str, dict[str, Any]]:
             found = self._errors(jets, x, y, by_cause) if errors else {}
-            return {k: dict(zip(QUANTITIES, map(shaped, v), strict=True)) for k, v in found.items()}
+            return {
+                k: dict(zip(STATE_QUANTITIES, map(shaped, v), strict=True))
+                for k, v in found.items()
+            }
 
         jets = self.free_energy.spline.jets(x, y)
         values = quantities(jets, x, y, self.isotope)
         totals = budget(False).get("total") or {
-            q: shaped(np.full(len(x), np.nan)) for q in QUANTITIES
+            q: shaped(np.full(len(x), np.nan)) for q in STATE_QUANTITIES
         }
         place = {"rs": rs_of_volume(np.exp(x)), "rho": self.density(x), "T": np.exp(y)}
         place |= {name: given.ravel()[inside] for name, given in pair.items() if name in place}
@@ -147,7 +156,7 @@ class EquationOfState:
         )
         return State(
             **{key: shaped(flat) for key, flat in place.items()},
-            **{q: Estimate(shaped(values[q]), totals[q]) for q in QUANTITIES},
+            **{q: Estimate(shaped(values[q]), totals[q]) for q in STATE_QUANTITIES},
             isotope=self.isotope,
             source=sources.reshape(shape) if shape else sources.item(),
             inside=inside.reshape(shape) if shape else inside.item(),
@@ -162,7 +171,7 @@ class EquationOfState:
         found = variances(F.modes, jets, x, y, self.isotope, by_cause, F.has_smooth_modes)
         for name, variance in found.items():
             if not self.absolute_entropy:
-                variance[[q in ("F", "S") for q in QUANTITIES]] = np.nan
+                variance[[q in ("F", "S") for q in STATE_QUANTITIES]] = np.nan
             if not self.free_energy.has_errors and name in ("statistics", "total"):
                 variance[:] = np.nan
         return {name: np.sqrt(variance) for name, variance in found.items()}
@@ -256,15 +265,15 @@ class EquationOfState:
         moves = np.zeros((6, len(x), 2))
         moves[:3] = np.stack([jets[[1, 3, 4]], jets[[2, 4, 5]]], axis=-1)
         moves = np.concatenate([moves, *self.free_energy.modes(x, y).values()], axis=-1)
-        dx, dy = 1j * STEP * np.eye(2, moves.shape[-1])
+        dx, dy = 1j * COMPLEX_STEP * np.eye(2, moves.shape[-1])
         x, y = x[:, None] + dx, y[:, None] + dy
-        found = quantities(jets[..., None] + 1j * STEP * moves, x, y, self.isotope)
+        found = quantities(jets[..., None] + 1j * COMPLEX_STEP * moves, x, y, self.isotope)
         return {"V": np.exp(x), "T": np.exp(y)} | {name: found[name] for name in "EPS"}
 
     def error(self, steps: np.ndarray) -> np.ndarray:
         """From complex steps along the modes, [..., modes]. NaN if the rows state no errors."""
         known = 1 if self.free_energy.has_errors else np.nan
-        return np.linalg.norm(steps.imag / STEP, axis=-1) * known
+        return np.linalg.norm(steps.imag / COMPLEX_STEP, axis=-1) * known
 
     def solve(self, mismatch: Callable[..., Any], y: np.ndarray, *args: np.ndarray) -> np.ndarray:
         """The x in the fluid where mismatch(x, y, *args) is zero, at each y, or NaN."""

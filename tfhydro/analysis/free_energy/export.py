@@ -11,17 +11,17 @@ from tfhydro.analysis.checks import numbers
 from tfhydro.analysis.free_energy.equation_of_state import EquationOfState, as_equation_of_state
 from tfhydro.analysis.free_energy.jump import LIQUID_T, LIQUIDS
 from tfhydro.analysis.free_energy.nodes import Range, Spacing, graded, liquid_density, rectangle
-from tfhydro.analysis.free_energy.state import EXTENSION, QUANTITIES, State
+from tfhydro.analysis.free_energy.state import EXTENSION, STATE_QUANTITIES, State
 from tfhydro.analysis.rows.row import atomic_mass
 from tfhydro.analysis.rows.table import TABLE_SUFFIXES, write_csv
 from tfhydro.analysis.wide_range.electrons import thermal_electrons
 from tfhydro.analysis.wide_range.table import DENSITIES
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, output_suffix, write_output
-from tfhydro.formats.hydro import Grid, chabrier_text, sesame_text, woma_text
+from tfhydro.formats.hydro import SpecificValues, chabrier_text, sesame_text, woma_text
 from tfhydro.units import EV, GPA, KB, NUCLEAR_MASS
 
-SUFFIXES = {
+EXPORT_SUFFIXES = {
     "csv": TABLE_SUFFIXES,
     "sesame": (".ses", ".sesame", ".asc", ".ascii", ".txt", ".dat", ""),
     "woma": (".txt",),  # WoMa adds this ending to any name that lacks it.
@@ -49,7 +49,7 @@ _TWIN = 1 - 2e-6
 """A node this close below another is what a reader finds that drops or misses one."""
 _PLANET_T, _PLANET_P, _PLANET_POINTS = (1e2, 1e8), (1e-9, 1e13), (441, 121)
 """The grid of Chabrier, Mazevet and Soubiran, ApJ 872, 51 (2019), as its readers assume it."""
-MAX_STATES = dict.fromkeys(SUFFIXES, 250_000) | {"woma": 4_000_000}
+MAX_STATES = dict.fromkeys(EXPORT_SUFFIXES, 250_000) | {"woma": 4_000_000}
 
 
 def write_table(
@@ -71,9 +71,9 @@ def write_table(
     pressures in place of densities, and where those lead past `rho`, the state is that at its end.
     """
     eos = as_equation_of_state(eos)
-    if not isinstance(format, str) or format not in SUFFIXES:
-        raise InputError(f"the format {format!r} is none of {', '.join(SUFFIXES)}")
-    output_suffix(path, SUFFIXES[format], "")
+    if not isinstance(format, str) or format not in EXPORT_SUFFIXES:
+        raise InputError(f"the format {format!r} is none of {', '.join(EXPORT_SUFFIXES)}")
+    output_suffix(path, EXPORT_SUFFIXES[format], "")
     if points is not None:
         counts, most = numbers("points", points, (2,)), MAX_STATES[format]
         if not (counts.min() >= 2 and counts.prod() <= most and (counts % 1 == 0).all()):
@@ -105,7 +105,7 @@ def write_table(
 
 def _write_csv(eos: EquationOfState, path: PathLike, state: State) -> State:
     columns = {"rho": state.rho, "rs": state.rs, "T": state.T}
-    for name in QUANTITIES:
+    for name in STATE_QUANTITIES:
         if eos.absolute_entropy or name not in ("F", "S"):
             columns[name], columns[f"{name}_err"] = getattr(state, name)
     cells = np.reshape(list(columns.values()), (len(columns), -1)).T.tolist()
@@ -127,9 +127,9 @@ def _mass(isotope: str) -> float:
     return (NUCLEAR_MASS[isotope] + 1) * constants.m_e
 
 
-def _grid(state: State) -> Grid:
+def _grid(state: State) -> SpecificValues:
     energy, zero = EV * constants.e / _mass(state.isotope), LIQUIDS[state.isotope][1]
-    return Grid(
+    return SpecificValues(
         density=state.rho * 1e3,
         temperature=state.T,
         pressure=state.P.value * 1e9,
@@ -167,7 +167,7 @@ def _cold_curve(isotope: str, rho: np.ndarray) -> np.ndarray:
     return np.array([np.interp(rho, dense, z) for z in curves]) * beyond
 
 
-def _sesame(eos: EquationOfState, state: State, grid: Grid, notes: list[str]) -> str:
+def _sesame(eos: EquationOfState, state: State, grid: SpecificValues, notes: list[str]) -> str:
     rho, mass = state.rho[0], _mass(eos.isotope)
     V = atomic_mass(eos.isotope) / state.rho
     F, E, PV = thermal_electrons(np.log(V), np.log(state.T))

@@ -13,16 +13,16 @@ from tfhydro.analysis.rows.row import atomic_mass
 from tfhydro.errors import InputError
 from tfhydro.units import GPA
 
-PAIRS = (
+LOOKUP_PAIRS = (
     *((density, other) for density in ("rho", "rs") for other in "TES"),
     *(("P", other) for other in "TS"),
 )
 
 
 def checked_pair(asked: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """The two that are given, in the order of `PAIRS`, as arrays of one shape."""
+    """The two that are given, in the order of `LOOKUP_PAIRS`, as arrays of one shape."""
     given = {name for name, value in asked.items() if value is not None}
-    if not (pair := next((pair for pair in PAIRS if given == set(pair)), None)):
+    if not (pair := next((pair for pair in LOOKUP_PAIRS if given == set(pair)), None)):
         raise InputError("give one of rho and rs with one of T, E and S, or else P with T or S")
     arrays = [numbers(name, asked[name]) for name in pair]
     try:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfhydro.analysis.free_energy.state import QUANTITIES, STEP, quantities
+from tfhydro.analysis.free_energy.state import COMPLEX_STEP, STATE_QUANTITIES, quantities
 
 Modes = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
 """From x and y to each cause's jets [6, points, ·] of independent errors of F."""
@@ -41,10 +41,10 @@ def variances(
             )
             total[part] += moves.transpose(1, 0, 2) @ moves.transpose(1, 2, 0)
 
-    found = {name: np.empty((len(QUANTITIES), len(x))) for name in covariances}
+    found = {name: np.empty((len(STATE_QUANTITIES), len(x))) for name in covariances}
     for part in _chunks(len(x), 4096):
-        steps = jets[:, None, part] + 1j * STEP * np.eye(6)[..., None]
-        slopes = np.imag(list(quantities(steps, x[part], y[part], isotope).values())) / STEP
+        steps = jets[:, None, part] + 1j * COMPLEX_STEP * np.eye(6)[..., None]
+        slopes = np.imag(list(quantities(steps, x[part], y[part], isotope).values())) / COMPLEX_STEP
         slopes = slopes.transpose(2, 0, 1)
         for name, covariance in covariances.items():
             local = np.einsum("cp,cpij->pij", weights[:, part], covariance[index[:, part]])

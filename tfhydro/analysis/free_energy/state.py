@@ -11,7 +11,7 @@ from scipy import constants
 from tfhydro.results.statistics import Estimate
 from tfhydro.units import GPA, KB, NUCLEAR_MASS
 
-QUANTITIES = {
+STATE_QUANTITIES = {
     "F": ("Ha/atom", "free energy"),
     "E": ("Ha/atom", "energy"),
     "P": ("GPa", "pressure"),
@@ -25,12 +25,12 @@ EXTENSION = "extension"
 KM_PER_S = constants.alpha * constants.c / 1e3
 """The atomic unit of speed."""
 
-STEP = 1e-30
-"""A number z + i STEP dz carries its derivative dz through any formula, to rounding."""
+COMPLEX_STEP = 1e-30
+"""A number z + i COMPLEX_STEP dz carries its derivative dz through any formula, to rounding."""
 
 
 def quantities(jets: Any, x: Any, y: Any, isotope: str) -> dict[str, Any]:
-    """Each of `QUANTITIES` from F's jets, [6, ...], at x = ln V and y = ln T."""
+    """Each of `STATE_QUANTITIES` from F's jets, [6, ...], at x = ln V and y = ln T."""
     F, Fx, Fy, Fxx, Fxy, Fyy = jets
     kT, heat = KB * np.exp(y), Fy - Fyy
     with np.errstate(invalid="ignore"):
@@ -79,5 +79,5 @@ class State:
     def to_dict(self) -> dict[str, Any]:
         """Numbers or arrays by name. Each estimate is {"value", "error"}."""
         place = {name: getattr(self, name) for name in ("rs", "rho", "T", "isotope", "source")}
-        estimates = {name: getattr(self, name)._asdict() for name in QUANTITIES}
+        estimates = {name: getattr(self, name)._asdict() for name in STATE_QUANTITIES}
         return place | estimates | {"budget": self.budget, "warnings": list(self.warnings)}

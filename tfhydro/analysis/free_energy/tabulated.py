@@ -6,7 +6,7 @@ from scipy.interpolate import NdBSpline, RegularGridInterpolator
 
 from tfhydro.analysis.free_energy.region import Region
 from tfhydro.analysis.free_energy.spline import Spline
-from tfhydro.analysis.free_energy.state import KM_PER_S, QUANTITIES, STEP, quantities
+from tfhydro.analysis.free_energy.state import COMPLEX_STEP, KM_PER_S, STATE_QUANTITIES, quantities
 from tfhydro.analysis.rows.row import Row
 from tfhydro.errors import InputError
 from tfhydro.results.thermodynamics import volume_per_atom
@@ -38,7 +38,7 @@ class TabulatedFreeEnergy:
             )
         self.corrections, self.absolute_entropy = nodes[0].corrections, "F" in rows[0].values
         known = [row.values | node.responses for row, node in zip(rows, nodes, strict=True)]
-        cells = [[row.get(name, (0, 0)) for name in QUANTITIES] for row in known]
+        cells = [[row.get(name, (0, 0)) for name in STATE_QUANTITIES] for row in known]
         values, errors = np.reshape(cells, (len(rs), len(T), -1, 2)).transpose(3, 2, 0, 1)
         self._axes = x, y = np.log([volume_per_atom(r) for r in rs]), np.log(T)
         self.region = self.reach = Region(np.repeat(x[[0, -1]], 2), np.tile(y[[0, -1]], 2))
@@ -83,8 +83,8 @@ class TabulatedFreeEnergy:
         """Each moves one quantity alone, but for E and S, whose correlation F's error gives."""
         x, y = self.region.nearest(x, y)
         jets, sigma = self.spline.jets(x, y), np.exp(self._log_errors((x, y)))
-        steps = jets[:, None] + 1j * STEP * np.eye(6)[..., None]
-        slopes = np.imag(list(quantities(steps, x, y, self.isotope).values())[1:]) / STEP
+        steps = jets[:, None] + 1j * COMPLEX_STEP * np.eye(6)[..., None]
+        slopes = np.imag(list(quantities(steps, x, y, self.isotope).values())[1:]) / COMPLEX_STEP
         F, E, TS = sigma[:, 0], sigma[:, 1], sigma[:, 3] * KB * np.exp(y)
         cosine = np.clip((E**2 + TS**2 - F**2) / (2 * E * TS), -1, 1)
         moves = np.eye(6) * sigma[:, 1:, None]

@@ -114,16 +114,16 @@ def moved(row: Row, by: dict[str, float], sign: int = 1) -> Row:
     return replace(row, values=shifted(row, by, sign), second_order=term)
 
 
-def corrected(row: Row) -> Row:
+def in_bulk(row: Row) -> Row:
     """The row in the thermodynamic limit. The occupations' entropy stays the cell's."""
     if row.finite_size in ("rpa", "other"):
         return row
-    row = uncorrected(row)
+    row = in_cell(row)
     method = row.method or (None if row.is_variational or row.fixed_nuclei else "other")
     return replace(moved(row, shifts(row)), finite_size="rpa", method=method)
 
 
-def uncorrected(row: Row) -> Row:
+def in_cell(row: Row) -> Row:
     """The cell's own values again."""
     if row.finite_size in (None, "other") or row.n == math.inf:
         return row

@@ -18,7 +18,7 @@ from tfhydro.analysis.rows.row import (
     SYSTEMS,
     Added,
     Corrected,
-    Node,
+    GridPoint,
     Row,
     Term,
     atomic_mass,
@@ -306,7 +306,7 @@ class _Reader:
         return rs, named.pop() if len(named) == 1 else None, name == "rho"
 
 
-def _node(labels: dict[str, str], marks: set[str]) -> Node | None:
+def _node(labels: dict[str, str], marks: set[str]) -> GridPoint | None:
     """Takes from the labels the columns that only `write_table` writes, if all are there."""
     pairs = {name: (name, f"{name}_err") for name in RESPONSES}
     if not {"corrections"}.union(*pairs.values()) <= labels.keys():
@@ -317,7 +317,7 @@ def _node(labels: dict[str, str], marks: set[str]) -> Node | None:
     }
     if not (found["Cv"].value > 0 and all(math.isfinite(x.value) for x in found.values())):
         raise ValueError(f"{', '.join(RESPONSES)} need numbers, and Cv a positive one")
-    return Node(found, labels.pop("corrections"))
+    return GridPoint(found, labels.pop("corrections"))
 
 
 def _has_bulk_nuclei(row: Row) -> bool:

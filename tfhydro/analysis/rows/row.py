@@ -71,7 +71,7 @@ class Added(NamedTuple):
     precise than the bound, and then a gain is negative."""
 
 
-class Node(NamedTuple):
+class GridPoint(NamedTuple):
     """What a row has besides, if it is one of a grid of states of a single free energy."""
 
     responses: dict[str, Estimate]
@@ -105,7 +105,7 @@ class Row:
     second_order: Term | None = None
     added: Added | None = None
     """Set in a best estimate, whose values hold the correlation and whose errors are whole."""
-    node: Node | None = None
+    node: GridPoint | None = None
     warnings: tuple[str, ...] = ()
     converged: bool | None = None
     samples: int | None = None

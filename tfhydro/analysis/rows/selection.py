@@ -13,7 +13,7 @@ from tfhydro.analysis.checks import numbers
 from tfhydro.analysis.rows.budget import Budget, budget
 from tfhydro.analysis.rows.bulk import best_estimates, measurement
 from tfhydro.analysis.rows.extrapolation import extrapolated
-from tfhydro.analysis.rows.finite_size import corrected, moved, uncorrected
+from tfhydro.analysis.rows.finite_size import in_bulk, in_cell, moved
 from tfhydro.analysis.rows.reading import Columns
 from tfhydro.analysis.rows.row import Row
 from tfhydro.analysis.rows.sources import Sources, collect
@@ -125,8 +125,8 @@ def _as_isotope(row: Row, isotope: str | None) -> Row:
 
 def _sized(row: Row, raw: bool, finite_size: bool) -> Row:
     if finite_size or (row.n and not raw and (row.is_variational or row.finite_size)):
-        return corrected(row)
-    return uncorrected(row) if raw else row
+        return in_bulk(row)
+    return in_cell(row) if raw else row
 
 
 def _distinct(rows: list[Row]) -> list[Row]:
@@ -147,7 +147,7 @@ def _distinct(rows: list[Row]) -> list[Row]:
 
 def _is_copy(*pair: Row) -> bool:
     """Whether they share the bound, or the corrected values, which a run pairs with any bound."""
-    cells = [uncorrected(row) if row.n else row for row in pair]
+    cells = [in_cell(row) if row.n else row for row in pair]
     own = [term.corrected[1:3] for row in cells if (term := row.second_order) and term.corrected]
     bounds = ([row.values[name] for name in "EP"] for row in cells)
     return _agree(*bounds) or (len(own) == 2 and _agree(*own))

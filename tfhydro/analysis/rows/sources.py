@@ -14,8 +14,8 @@ from tfhydro.results.result import Result, twist_text
 from tfhydro.storage.evaluations import read_result
 from tfhydro.units import NUCLEAR_MASS
 
-Source = PathLike | Result | Row
-Sources = Source | Iterable[Source]
+RowSource = PathLike | Result | Row
+Sources = RowSource | Iterable[RowSource]
 
 REFERENCE_DATA = Path(__file__).parents[1] / "data"
 SHIPPED = REFERENCE_DATA / "shipped_eos.csv"

@@ -13,7 +13,7 @@ from tfhydro.analysis.free_energy.equation_of_state import EquationOfState
 from tfhydro.analysis.free_energy.state import KM_PER_S
 from tfhydro.analysis.rows.row import atomic_mass
 from tfhydro.analysis.wide_range import dilute, pair_fluid, phases, plasma, reference_fluid
-from tfhydro.analysis.wide_range.table import FOLDER, Source
+from tfhydro.analysis.wide_range.table import DATA_FOLDER, Source
 from tfhydro.units import GPA, KB, NUCLEAR_MASS
 
 KINDS = (
@@ -119,7 +119,7 @@ def _simulation(x: np.ndarray, y: np.ndarray, isotope: str, molecular: Evidence)
 
     The functional's offset in E is taken from the molecular fluid, where the two first meet.
     """
-    rows = np.loadtxt(FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)
+    rows = np.loadtxt(DATA_FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)
     T, rho, E, _, P, _ = rows[rows[:, 0] <= 4000].reshape(3, -1, 6)[:, ::-1].T
     V = atomic_mass("H") / rho
     lines = np.log(V[:, 0]), np.log(T[0])

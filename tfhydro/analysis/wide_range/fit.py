@@ -15,7 +15,7 @@ from tfhydro.analysis.free_energy.equation_of_state import EquationOfState
 from tfhydro.analysis.rows.row import atomic_mass
 from tfhydro.analysis.wide_range import evidence, phases, plasma, reference_fluid
 from tfhydro.analysis.wide_range.evidence import KINDS, cold_stiffness
-from tfhydro.analysis.wide_range.splines import Line, Term, least_squares, product, spaced
+from tfhydro.analysis.wide_range.splines import Line, Misfit, least_squares, product, spaced
 from tfhydro.analysis.wide_range.table import BOILING, DENSITIES, TEMPERATURES, Source, Table
 from tfhydro.units import GPA, KB
 
@@ -65,10 +65,10 @@ class _Join:
             for (i, j), factor in KINDS[kind].items()
         )
 
-    def term(self, A: sparse.csr_array, target: np.ndarray, weight: np.ndarray) -> Term:
+    def term(self, A: sparse.csr_array, target: np.ndarray, weight: np.ndarray) -> Misfit:
         return A, target.ravel(), (weight * self.area).ravel()
 
-    def measurements(self) -> Iterator[Term]:
+    def measurements(self) -> Iterator[Misfit]:
         """The sources at a point are one measurement, their weighted mean. Near our rows, the
         outer ones must yield by as much as the rows may be wrong."""
         outer = sum(self.precisions.values()) + 1e-30
@@ -78,7 +78,7 @@ class _Join:
         for kind in range(len(KINDS)):
             yield self.term(self.operator(kind), target[kind], weight[kind])
 
-    def solids(self) -> Iterator[Term]:
+    def solids(self) -> Iterator[Misfit]:
         """Cv and ∂P/∂T of rough Debye solids, for a smooth way down from the fluid."""
         rs = plasma.radius(self.x)
         t = self.kT * (1 + (rs / 2) ** 5) / (0.45 * plasma.frequency(self.x, self.isotope))
@@ -88,7 +88,7 @@ class _Join:
         yield self.term(self.operator(3), Cv * self.kT, weight)
         yield self.term(self.operator(4), gruneisen * Cv * self.kT, weight)
 
-    def penalties(self) -> Iterator[Term]:
+    def penalties(self) -> Iterator[Misfit]:
         """On the slopes of Cv, V ∂P/∂T and the bulk modulus, each over its rough size. They are
         stiffer round our rows, where some on curvatures help to spread out a mismatch."""
         for kind, size in ((3, self.kT), (4, self.kT), (5, self.kT + cold_stiffness(self.x))):
@@ -101,7 +101,7 @@ class _Join:
             yield self.term(self.operator(kind, 0, 2), 0 * size, 0.05 * self.nearness**2 / size**2)
         yield self.term(self.operator(5, 2), 0 * size, (0.02 + 9 * self.nearness) / size**2)
 
-    def bounds(self) -> Term:
+    def bounds(self) -> Misfit:
         """Cv is positive, and at least 3/2 where the nuclei are classical. The bulk modulus is
         positive too, except where the liquid may boil."""
         across, along = self.lines

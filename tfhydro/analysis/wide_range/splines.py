@@ -51,11 +51,11 @@ def product(across: np.ndarray, along: np.ndarray) -> sparse.csr_array:
     return sparse.kron(sparse.csr_array(across), sparse.csr_array(along), format="csr")
 
 
-Term = tuple[sparse.csr_array, np.ndarray, np.ndarray]
+Misfit = tuple[sparse.csr_array, np.ndarray, np.ndarray]
 """A matrix A, and the targets b and weights w of its rows."""
 
 
-def least_squares(terms: Sequence[Term], bounds: Term) -> np.ndarray:
+def least_squares(terms: Sequence[Misfit], bounds: Misfit) -> np.ndarray:
     """The c with the least Σ w (Ac − b)², where a row of `bounds` counts only while Ac < b.
 
     Newton's method, by banded Cholesky factors. The steps also refine away the rounding errors.

@@ -13,7 +13,7 @@ from tfhydro.analysis.free_energy.mesh import ORDERS
 from tfhydro.errors import InputError
 from tfhydro.units import NUCLEAR_MASS
 
-FOLDER = Path(__file__).parents[1] / "data"
+DATA_FOLDER = Path(__file__).parents[1] / "data"
 DENSITIES = (1e-6, 1e3)
 """In g/cm³ of the isotope. The splines reach 5% further."""
 TEMPERATURES = (20.0, 1e8)
@@ -99,4 +99,4 @@ def file_name(isotope: str) -> str:
 @functools.cache
 def shipped(isotope: str) -> Table:
     """The package's own table."""
-    return Table.load(FOLDER / file_name(isotope))
+    return Table.load(DATA_FOLDER / file_name(isotope))
