@@ -106,7 +106,10 @@ def test_train_continue_evaluate_sample(cli):
 def test_the_preset_starts_from_the_nearest_model_and_yields_to_options():
     config = Config(**with_preset("eos", {"rho": 0.7, "T": 12000, "epoch": 7}))
     assert (config.weights, config.epoch) == ("n14-rs2-T10000-learned", 7)
-    assert (config.twist_shift, config.walkers, config.draws) == ((0.25,) * 3, 64, 4)
+    assert (config.twist_shift, config.walkers, config.draws) == ((0.25,) * 3, 32, 12)
+    assert (config.flow_depth, config.wfn_depth, config.flow_steps) == (0, 0, 7)
+    sized = with_preset("eos", {"flow_h1size": 8, "T": 1e4})
+    assert sized.keys() & {"flow_depth", "flow_steps", "wfn_depth"} == {"wfn_depth"}
     other = Config(**with_preset("eos", {"n": 54, "batchsize": 32, "twist_average": True}))
     assert (other.weights, other.batchsize) == ("n32-rs1.86-T31250-twist", 32)
 
@@ -246,11 +249,11 @@ def test_scan_bench_and_plan_take_the_preset(cli, monkeypatch):
     monkeypatch.setattr(benchmark, "bench", lambda c, **_: asked.append(c) or timed)
     for command in ("plan", "bench"):
         assert "no effect" not in cli(f"{command} --preset eos --rs 2 --T 1e4 --json").err
-    assert [(c.walkers, c.flow_steps, c.gated) for c in asked] == [(64, 8, True)] * 2
+    assert [(c.walkers, c.flow_steps, c.gated) for c in asked] == [(32, 8, True)] * 2
     monkeypatch.setattr("tfhydro.model.start.assign_stored", lambda *_: None)
     report = json.loads(cli("scan --preset eos --rs 2 --T 1e4 6e4 --epoch 1 --out s --json").out)
     starts = [(point["warm_start"], point["samples"]) for point in report["points"]]
-    assert starts == [("n14-rs2-T62500-twist", 16384), ("n14-rs2-T10000-learned", 16384)]
+    assert starts == [("n14-rs2-T62500-twist", 9600), ("n14-rs2-T10000-learned", 9600)]
 
 
 def test_a_result_is_shown_though_its_run_cannot_keep_the_second_order_term(cli):

@@ -68,6 +68,7 @@ UPDATE = ["pretrain", *titled("optimizer", "solver")]
 RATES = [x for x in UPDATE if re.match("pretrain|lr|damping|maxnorm|decay", x)]
 NUCLEAR = ["isotope", "pretrain", "freeze", "Nf", *(x for x in BUILT if re.search("flow|_p$", x))]
 LEAPFROGS, NO_FLOW = {"lf_steps_p", "lf_steps_e"}, {"isotope", "mc_width_p"}
+STREAMS = {x for x in BUILT if re.search("h.size|Nf", x)}
 BLOCKS = {"flow": "flow", "wfn": "wavefunction"}
 CASES = {
     "default": ({}, BUILT, set()),
@@ -77,6 +78,7 @@ CASES = {
     "counted pw": ({"orbital": "pw", "nk": 7}, ["Emax", "nk"], set()),
     "fixed": ({"positions": NUCLEI, "mc_alg": "hmc", "wfn_Nf": 2}, NUCLEAR, NO_FLOW),
     "gas": ({"system": "electron_gas", "mc_alg": "hmc"}, NUCLEAR + ORBITALS[1:], NO_FLOW),
+    "lean": ({"flow_depth": 0, "wfn_depth": 0}, sorted(STREAMS), STREAMS),
     "averaged": ({"twist_average": True}, ["twist_shift"], set()),
     "chunked": ({"chunk": 2}, ["remat"], set()),
     "adam": ({"optimizer": "adam"}, UPDATE, set()),

@@ -7,7 +7,7 @@ from scipy import stats
 
 from tfhydro.numerics.eigen import eigh
 from tfhydro.numerics.fourier import analyse, synthesise
-from tfhydro.numerics.linalg import invert
+from tfhydro.numerics.linalg import invert, invert_near_identity
 from tfhydro.numerics.noise import fold, uniform
 from tfhydro.numerics.trig import sin_turns
 
@@ -23,6 +23,16 @@ def test_inverse_and_determinant_match_numpy(size, is_complex, seed):
     np.testing.assert_allclose(found.matrix, np.linalg.inv(a), rtol=1e-8, atol=1e-10)
     np.testing.assert_allclose(found.log_det, log_det, atol=1e-10)
     np.testing.assert_allclose(found.sign, sign, atol=1e-10)
+
+
+@pytest.mark.parametrize("size", [6, 18])
+def test_the_inverse_by_blocks_matches_numpy_on_both_sides_of_a_fold(size):
+    a = np.eye(size) + 0.6 * np.random.default_rng(0).normal(size=(8, size, size))
+    found, (sign, log_det) = invert_near_identity(tf.constant(a)), np.linalg.slogdet(a)
+    assert set(sign) == {-1, 1}
+    np.testing.assert_allclose(found.matrix, np.linalg.inv(a), rtol=1e-8, atol=1e-10)
+    np.testing.assert_allclose(found.log_det, log_det, atol=1e-10)
+    np.testing.assert_equal(found.sign.numpy(), sign)
 
 
 @pytest.mark.parametrize("batch", [1, 3])

@@ -88,6 +88,16 @@ def test_a_nan_or_a_fold_is_rewound_and_a_lasting_one_stops_the_run(reference):
         assert model.evaluate(12).failed_samples > 0
 
 
+def test_start_weights_that_fold_are_scaled_back_until_they_do_not(reference):
+    model, good = reference.fresh(), reference.start["wavefunction"]["radial"]
+    model.assign("flow", {"step0/radial": np.full((1, 6), 1.0)})
+    model.assign("wavefunction", {"radial": good + 0.5})
+    metrics = Engine(model).step(1)
+    assert metrics["rewinds"] >= 2 and metrics["step_scale"] == 1
+    assert 0 < model.arrays()["flow"]["step0/radial"].mean() < 0.6
+    assert 0 < (model.arrays()["wavefunction"]["radial"] - good).mean() < 0.3
+
+
 def test_samples_depend_on_the_seed_and_index_alone(reference):
     model = reference.fresh()
     many, few, other = model.sample(24), model.sample(12), model.sample(12, seed=1)

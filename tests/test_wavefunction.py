@@ -16,6 +16,7 @@ CASES = {
     "twisted": {"twist_shift": (0.25, -0.1, 0.4), "Emax": 1},
     "gated": {"gated": True, "twist_shift": 0.25, "Emax": 1},
     "gas": {"system": "electron_gas", "gated": True, "Emax": 1},
+    "lean": {"wfn_depth": 0, "gated": True, "twist_shift": 0.25, "Emax": 1},
     "classic": {"ansatz": "classic", "basis": "gth-dzvp", "mc_alg": "direct"},
 }
 

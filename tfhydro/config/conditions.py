@@ -54,6 +54,11 @@ def _having_weights(c: Any) -> set[str]:
     return {block for block in NETWORKS if moving or block != "flow"}
 
 
+def _having_streams(c: Any) -> set[str]:
+    blocks = _having_weights(c) - {"occupations"}
+    return {block for block in blocks if getattr(c, f"{SUFFIXES[block]}_depth")}
+
+
 def _trained(c: Any) -> set[str]:
     return _having_weights(c) - set(c.freeze)
 
@@ -84,9 +89,10 @@ TRAINING = only("train")
 NUCLEI = needs(lambda c: c.system == "hydrogen", "the electron gas has no nuclei")
 MOVING = NUCLEI & needs(lambda c: c.positions is None, "the nuclei are fixed")
 FLOW = MODEL & MOVING
-SHARED_NF = needs(
-    lambda c: not _has_own(c, _having_weights(c) - {"occupations"}, "{}_Nf"),
-    "each network has its own",
+FLOW_STREAMS = FLOW & needs(lambda c: c.flow_depth > 0, "at flow_depth 0 there are no streams")
+BACKFLOW_STREAMS = MODEL & needs(lambda c: c.wfn_depth > 0, "at wfn_depth 0 there are no streams")
+SHARED_NF = needs(lambda c: bool(_having_streams(c)), "no network has streams") & needs(
+    lambda c: not _has_own(c, _having_streams(c), "{}_Nf"), "each network has its own"
 )
 CLASSIC = needs(lambda c: c.ansatz == "classic", "only the classic ansatz has that choice")
 

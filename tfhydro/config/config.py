@@ -76,6 +76,9 @@ class Config(JobOptions, TrainingOptions, Architecture):
         for name in ("gated", "flow_gated"):
             if getattr(self, name) and self.ansatz == "classic":
                 raise InputError(f"{name} needs the ansatz cusp: classic has no radial head")
+        for name in ("flow_depth", "wfn_depth"):
+            if (depth := getattr(self, name)) == 1 or (not depth and self.ansatz == "classic"):
+                raise InputError(f"{name} must be at least 2, or 0 with ansatz cusp, not {depth}")
         if self.system == "electron_gas":
             for name, needed in (("orbital", "pw"), ("ansatz", "cusp"), ("positions", None)):
                 if getattr(self, name) != needed:

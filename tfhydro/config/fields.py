@@ -14,7 +14,7 @@ from tfhydro.units import KB
 
 MAX_BATCH = 65536
 MAX_SAMPLES = 2**24
-_DEPTH, _WIDTH, _HARMONICS, _MOVES = whole(2, 32), whole(1, 1024), whole(1, 32), whole(1, 10**6)
+_DEPTH, _WIDTH, _HARMONICS, _MOVES = whole(0, 32), whole(1, 1024), whole(1, 32), whole(1, 10**6)
 _SOLVERS = Choice("qr", "svd", "score", "vjp_jvp", "dense", "block")
 _SAMPLERS = Choice("direct", "mcmc", "mala", "hmc")
 _LAPLACIANS = Choice("probe", "exact")
@@ -130,15 +130,15 @@ class AnsatzOptions(Group):
     nheads: int = _net(4, _WIDTH, "attention heads", on.MODEL)
     nhidden: int = _net(32, whole(1, 4096), "width of the transformer's MLP", on.MODEL)
     flow_steps: int | None = _net(None, whole(1, 32), "stacked flow maps", on.FLOW)
-    flow_depth: int = _net(3, _DEPTH, "layers of each flow map", on.FLOW)
-    flow_h1size: int = _net(64, _WIDTH, "flow's particle width", on.FLOW)
-    flow_h2size: int = _net(16, _WIDTH, "flow's pair width", on.FLOW)
-    wfn_depth: int = _net(3, _DEPTH, "layers of the backflow", on.MODEL)
-    wfn_h1size: int = _net(32, _WIDTH, "backflow's particle width", on.MODEL)
-    wfn_h2size: int = _net(16, _WIDTH, "backflow's pair width", on.MODEL)
+    flow_depth: int = _net(3, _DEPTH, "layers of each flow map; 0 for heads alone", on.FLOW)
+    flow_h1size: int = _net(64, _WIDTH, "flow's particle width", on.FLOW_STREAMS)
+    flow_h2size: int = _net(16, _WIDTH, "flow's pair width", on.FLOW_STREAMS)
+    wfn_depth: int = _net(3, _DEPTH, "layers of the backflow; 0 for heads alone", on.MODEL)
+    wfn_h1size: int = _net(32, _WIDTH, "backflow's particle width", on.BACKFLOW_STREAMS)
+    wfn_h2size: int = _net(16, _WIDTH, "backflow's pair width", on.BACKFLOW_STREAMS)
     Nf: int = _net(5, _HARMONICS, "harmonics among the pair features", on.MODEL & on.SHARED_NF)
-    flow_Nf: int | None = _net(None, _HARMONICS, "Nf for the flow alone", on.FLOW)
-    wfn_Nf: int | None = _net(None, _HARMONICS, "Nf for the backflow alone", on.MODEL)
+    flow_Nf: int | None = _net(None, _HARMONICS, "Nf for the flow alone", on.FLOW_STREAMS)
+    wfn_Nf: int | None = _net(None, _HARMONICS, "Nf for the backflow alone", on.BACKFLOW_STREAMS)
     gated: bool = _net(False, flag, "three-body backflow: lower F, slower steps", on.MODEL)
     flow_gated: bool = _net(False, flag, "three-body flow, for molecules", on.FLOW)
 

@@ -52,11 +52,13 @@ def workspace(config: Config, samples: Mapping[str, int]) -> list[Tensor]:
     def streams(stage: str, block: str, net: Equivariant, copies: float) -> list[Tensor]:
         depth, h1, h2, harmonics = net.sizes
         live, m = samples[block], sum(net.groups)
-        width = net.features.count(harmonics) + (depth - 1) * h2
-        found: list[tuple] = [
-            ("dense tangents", (live, 3 * n, m, h1), real, depth * copies, "chunk"),
-            ("pair tangents", (live, m, 4, m, width), real, copies, "chunk"),
-        ]
+        found: list[tuple] = [("Jacobians", (live, 3 * n, 3 * n), 8, 8, "chunk")]
+        if depth:
+            width = net.features.count(harmonics) + (depth - 1) * h2
+            found = [
+                ("dense tangents", (live, 3 * n, m, h1), real, depth * copies, "chunk"),
+                ("pair tangents", (live, m, 4, m, width), real, copies, "chunk"),
+            ]
         if net.gating:
             heads = (live, 3, 4, m, gates.HEADS, m - net.fixed)
             found.append(("gated heads", heads, real, 10, "chunk"))
@@ -86,7 +88,6 @@ def orbital_workspace(config: Config, live: int, converged: bool = False) -> lis
         side = grid_side(float(basis.L), spacing, basis.waves)
         values = (live, basis.gaussians, side**3)
         found.append(("Gaussians on the grid", values, real * halves, 3, "grid"))
-        found.append(("waves on the grid", (len(basis.waves), side**3), real, 2, "Emax"))
         if config.orbital == "hf":
             radius = min(HIGHEST_TRANSFER * float(basis.L) / (2 * math.pi), side / 2)
             shape = (live, size, round(4 * math.pi / 3 * radius**3), size)

@@ -15,6 +15,7 @@ from tfhydro.networks import classic, gates
 from tfhydro.networks.automatic import AutomaticWavefunction
 from tfhydro.networks.equivariant import Equivariant, Sizes
 from tfhydro.networks.flow import FixedNuclei, Flow
+from tfhydro.networks.heads import Heads
 from tfhydro.networks.occupations import Occupations, TransformerSizes
 from tfhydro.networks.surface import Surface
 from tfhydro.networks.wavefunction import NeuralWavefunction, Wavefunction
@@ -225,7 +226,8 @@ def _layer(
     ansatz = ANSATZES[config.ansatz]
     L, rs = (tf.constant(x, tf.float64) for x in (box_length(config.n, config.rs), config.rs))
     idle, kinds = 0 if ansatz.nuclear_stream else fixed, len(groups) if ansatz.radial else 0
-    return ansatz.layer(groups, fixed, idle, sizes, L, rs, kinds, gating)
+    layer = ansatz.layer if sizes.depth else Heads
+    return layer(groups, fixed, idle, sizes, L, rs, kinds, gating)
 
 
 def flow(config: Config) -> Flow | FixedNuclei:

@@ -1,5 +1,6 @@
 """Which stored blocks fit a model, and loading those into it."""
 
+import dataclasses
 import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -51,6 +52,7 @@ def assign_stored(
 ) -> dict[str, Any]:
     """Check every array, then assign: after a refusal the model is as it was."""
     current, old, skipped = model.arrays(), stored.config, {}
+    whole, stored = stored, _made_lean(stored, model)
     for block in NETWORKS:
         if blocks is not None and block not in blocks:
             skipped[block] = "not asked for"
@@ -70,6 +72,10 @@ def assign_stored(
         arrays = stored.blocks[block]
         model.assign(block, current[block] | _closed_gates(current[block], arrays) | arrays)
         model.pedigrees[block] = stored.pedigrees.get(block) or Pedigree(SystemOptions.of(old))
+        if arrays.keys() != whole.blocks[block].keys():
+            log.info(f"the {block} takes the heads alone")
+            why = f"its {block} was cut down from {source}, and needs training"
+            model.pedigrees[block] = Pedigree(SystemOptions.of(old), False, why)
     model.step = stored.step
 
     log.info(f"loaded {', '.join(loaded)} from {source} (n={old.n}, rs={old.rs:g}, T={old.T:g})")
@@ -97,6 +103,34 @@ def ansatz_options(stored: Stored, blocks: Iterable[str]) -> dict[str, Any]:
         if block == "occupations" and old.ansatz == "classic":
             options |= {name: getattr(old, name) for name in (*_LEVELS[1:], "level_order", "grid")}
     return options
+
+
+def _made_lean(stored: Stored, model: Weighted) -> Stored:
+    """With the heads alone of each block that has no streams in the model."""
+    blocks, config, current = dict(stored.blocks), stored.config, model.arrays()
+    for block in _GATES:
+        depth, arrays = SIZES[block][0], blocks.get(block, {})
+        heads = {name: x for name, x in arrays.items() if name.endswith("radial")}
+        if getattr(model.config, depth) or not heads or not current[block]:
+            continue
+        blocks[block], config = heads, config.replace(**{depth: 0})
+        if block == "flow" and (maps := count_maps(current[block])) < count_maps(heads):
+            blocks[block], config = _merged(heads, maps), config.replace(flow_steps=maps)
+    return dataclasses.replace(stored, blocks=blocks, config=config)
+
+
+def _merged(heads: Arrays, maps: int) -> Arrays:
+    """A shorter stack, in which each map is the mean of its stretch of the longer one.
+
+    So the whole displacement shrinks with the stack, and no map is more strained than before.
+    """
+    old = count_maps(heads)
+    names = [name.removeprefix("step0/") for name in heads if name.startswith("step0/")]
+    merged: Arrays = {}
+    for name in names:
+        stack = np.repeat([heads[f"step{i}/{name}"] for i in range(old)], maps, axis=0)
+        merged |= {f"step{i}/{name}": x.mean(axis=0) for i, x in enumerate(np.split(stack, maps))}
+    return merged
 
 
 def _closed_gates(current: Arrays, loaded: Arrays) -> Arrays:
@@ -130,7 +164,9 @@ def _obstacle(block: str, stored: Stored, model: Weighted, current: Arrays, sour
     if not arrays:
         return "not in the file"
     names = ["system"] if block == "wavefunction" else []
-    names += ["ansatz", *SIZES[block], *([_GATES[block]] if _is_gated(block, stored) else [])]
+    lean = block in _GATES and not getattr(config, SIZES[block][0])
+    names += ["ansatz", *SIZES[block][: 1 if lean else None]]
+    names += [_GATES[block]] if _is_gated(block, stored) else []
     if block == "occupations" and config.ansatz == "classic":
         names.append("level_order")
         if any(k in current and current[k].shape != v.shape for k, v in arrays.items()):

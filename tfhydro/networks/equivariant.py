@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.networks import gates, jets
-from tfhydro.networks.network import Weights, dense_layers, linear, product
+from tfhydro.networks.network import Weights, dense_layers, dtype_of, linear, product
 from tfhydro.networks.pairs import HEAD_RANGES, Features, RadialHead
 from tfhydro.numerics.derivatives import hand_derivative
 from tfhydro.numerics.forms import Part
@@ -97,9 +97,18 @@ class Equivariant(Part):
         for name in ("particle0/w", "pair0/w"):
             arrays[name] *= np.resize(emphasis, len(arrays[name]))[:, None]
         arrays["head/w"] = np.zeros((self.sizes.particle, 3))
-        for name, count in self._heads.items():
-            arrays[name] = np.zeros((count * self.kinds, len(HEAD_RANGES)))
-        return arrays
+        return arrays | self._closed_heads()
+
+    def _closed_heads(self) -> dict[str, np.ndarray]:
+        width = len(HEAD_RANGES)
+        return {name: np.zeros((count * self.kinds, width)) for name, count in self._heads.items()}
+
+    def _kinds(self) -> np.ndarray:
+        """Each pair's row in a head's strengths, [i, moving j]."""
+        group = np.repeat(np.arange(len(self.groups)), self.groups)[:, None]
+        kind = self.kinds - 2 + (group == group[self.fixed :].T)
+        kind[: self.fixed] = 0
+        return kind
 
     def separations(self, y: tf.Tensor) -> tf.Tensor:
         """y_i - y_j, [B, 3, i, j], for vectors y [B, m, 3] of all particles."""
@@ -118,20 +127,17 @@ class Equivariant(Part):
 
     def pair_functions(self, w: Weights, y: tf.Tensor) -> list[Features | RadialHead]:
         """The features of particles at y [B, m, 3], and the radial heads if there are any."""
-        dtype, distinct = w["head/w"].dtype, self.targets(1 - np.eye(sum(self.groups)))
+        dtype, distinct = dtype_of(w), self.targets(1 - np.eye(sum(self.groups)))
         d = self.pair_vectors(tf.cast(minimum_image(self.separations(y), self.L), dtype))
         L = tf.cast(self.L, dtype)
         functions: list = [self.features(d[0], L, distinct[0], self.sizes.harmonics)]
-        group = np.repeat(np.arange(len(self.groups)), self.groups)[:, None]
-        kind = self.kinds - 2 + (group == group[self.fixed :].T)
-        kind[: self.fixed] = 0
         for (name, count), vectors, present in zip(
             self._heads.items(), d[1:], distinct[1:], strict=True
         ):
-            row = np.hstack([kind + self.kinds * head for head in range(count)])
+            row = np.hstack([self._kinds() + self.kinds * head for head in range(count)])
             choice = np.eye(w[name].shape[1])[:, row.ravel()] * present.ravel()
             strengths = tf.matmul(w[name], tf.constant(choice, dtype), transpose_a=True)
-            functions.append(RadialHead(vectors, L, present, strengths))
+            functions.append(RadialHead.of_strengths(vectors, L, present, strengths))
         return functions
 
     def displace(self, w: Weights, y: tf.Tensor, jacobian: bool) -> Displacement:

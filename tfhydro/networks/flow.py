@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from tfhydro.networks.equivariant import Equivariant
 from tfhydro.networks.inversion import jacobian, solve
-from tfhydro.networks.network import Network, Weights, pack, scope
+from tfhydro.networks.network import Network, Weights, dtype_of, pack, scope
 from tfhydro.numerics.kernels import compiled
-from tfhydro.numerics.linalg import invert, log_determinant
+from tfhydro.numerics.linalg import invert, invert_near_identity, log_determinant
 from tfhydro.numerics.noise import uniform
 
 _CHORD_STEPS = 3
@@ -155,7 +155,7 @@ class Flow(Network):
     def _linearised(self, w: Weights, x: tf.Tensor) -> tuple:
         """The displacement, J⁻¹, and tr(J₀⁻¹J), whose derivatives are those of ln det J."""
         moved = self.layer.displace(w, x, True)
-        inverse = invert(tf.stop_gradient(jacobian(moved)))
+        inverse = invert_near_identity(tf.stop_gradient(jacobian(moved)))
         frozen = tf.stop_gradient(tf.cast(inverse.matrix, moved.value.dtype))
         log_det = tf.reduce_sum(tf.linalg.matrix_transpose(frozen) * moved.tangent)
         return moved, inverse, log_det
@@ -184,7 +184,7 @@ def _strain(inverse: tf.Tensor) -> tf.Tensor:
 @compiled
 def _inverted(layer: Equivariant, w: Weights, image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The points that one map sends to `image`, or NaN, and J⁻¹ there."""
-    x, solved = solve(lambda x, j: layer.displace(w, x, j), image, w["head/w"].dtype)
+    x, solved = solve(lambda x, j: layer.displace(w, x, j), image, dtype_of(w))
     x = tf.where(solved[:, None, None], x, np.nan)
     return x, invert(jacobian(layer.displace(w, x, True))).matrix
 

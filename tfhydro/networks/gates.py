@@ -23,6 +23,12 @@ class Gate(NamedTuple):
     slope: float
     offset: float
 
+    def weights(self, groups: tuple[int, ...]) -> np.ndarray:
+        """What a particle of each group counts for: nuclei come first, and spins last."""
+        weights = np.zeros(len(groups))
+        weights[slice(0, 1) if self.counted == "nuclei" else slice(-2, None)] = self.slope
+        return weights
+
 
 BACKFLOW = (
     Gate("nuclei", 0.35, 1.5, -0.3),
@@ -42,11 +48,10 @@ FLOW = (
 
 
 def slopes(gates: tuple[Gate, ...], groups: tuple[int, ...], features: int) -> np.ndarray:
-    """The gates as fixed weights on the groups' mean features: nuclei first, spins last."""
+    """The gates as fixed weights on the groups' mean features."""
     weights = np.zeros((len(groups), features, len(gates)))
-    for gate, (counted, sigma, slope, _) in enumerate(gates):
-        rows = slice(0, 1) if counted == "nuclei" else slice(-2, None)
-        weights[rows, list(FEATURE_RANGES).index(sigma), gate] = slope * np.array(groups[rows])
+    for i, gate in enumerate(gates):
+        weights[:, list(FEATURE_RANGES).index(gate.sigma), i] = gate.weights(groups) * groups
     return weights.reshape(1, -1, len(gates))
 
 

@@ -19,10 +19,10 @@ import tensorflow as tf
 from tfhydro.networks.equivariant import Equivariant
 from tfhydro.networks.inversion import jacobian
 from tfhydro.networks.jets import Bilinear, tanh, value_row
-from tfhydro.networks.network import Weights, pack
+from tfhydro.networks.network import Weights, dtype_of, pack
 from tfhydro.networks.slater import Determinant, Slater
 from tfhydro.numerics.fusion import barrier
-from tfhydro.numerics.linalg import invert
+from tfhydro.numerics.linalg import invert_near_identity
 from tfhydro.orbitals.functions import CellBasis
 
 
@@ -54,10 +54,10 @@ def local_kinetic(
     `scores`, w holds one copy of the weights for each sample. Without `phase`, the imaginary parts
     are left out, which saves a pass.
     """
-    batch, n, dtype = x.shape[0], x.shape[1], w["head/w"].dtype
+    batch, n, dtype = x.shape[0], x.shape[1], dtype_of(w)
     forward = _Pass(net, w, phi, x, scores, tangents=True)
     J = jacobian(forward.moved)
-    slater, inverse = Slater(basis, phi, forward.moved.applied_to(x)), invert(J)
+    slater, inverse = Slater(basis, phi, forward.moved.applied_to(x)), invert_near_identity(J)
     g, frozen = _parts(slater.gradient()), tf.cast(inverse.matrix, dtype)
     backward = [forward.backward(g[0], 0.5 * tf.linalg.matrix_transpose(frozen))]
     if len(g) > 1 and phase:  # Im y = Im g·z does not involve J.

@@ -58,6 +58,11 @@ class Network(tf.Module, Part):
         }
 
 
+def dtype_of(weights: Weights) -> tf.DType:
+    """The precision that they share."""
+    return next(iter(weights.values())).dtype
+
+
 def scope(weights: Weights, prefix: str) -> dict[str, tf.Tensor]:
     """The weights whose names start with `prefix`, without it."""
     return {k.removeprefix(prefix): v for k, v in weights.items() if k.startswith(prefix)}

@@ -1,6 +1,7 @@
 """Which orbitals are occupied: free fermions, corrected by an autoregressive transformer."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -79,18 +80,29 @@ class Occupations(Network):
         free, _, features = self._prior(w, levels)
         chances = uniform(keys, [self.n])
 
-        def draw(i: tf.Tensor, k: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def draw(i: tf.Tensor, k: tf.Tensor, context: tf.Tensor, seen: list[tf.Tensor]) -> tuple:
             def row(x: tf.Tensor) -> tf.Tensor:
                 return tf.gather(x, [i], axis=1)
 
-            correction = self._correction(w, features, row(self._context(w, features, k)))
+            correction = self._correction(w, features, context)
             logits = _logits(row(free), correction, row(self._floors(k)))[:, 0]
             total = tf.cumsum(tf.exp(logits - tf.reduce_max(logits, 1, keepdims=True)), axis=1)
             choice = tf.reduce_sum(tf.cast(total < row(chances) * total[:, -1:], tf.int32), axis=1)
-            return i + 1, tf.where(tf.range(self.n) == i, choice[:, None], k)
+            k = tf.where(order == i, choice[:, None], k)
+            now_seen: list[tf.Tensor] = []
 
-        start = (0, tf.zeros([levels.shape[0], self.n], tf.int32))
-        return self._renumber(tf.while_loop(lambda i, _: i < self.n, draw, start)[1], levels)
+            def with_earlier(x: tf.Tensor) -> tf.Tensor:
+                now_seen.append(tf.where(order[:, None] == i, x, seen[len(now_seen)]))
+                return now_seen[-1]
+
+            future = tf.cast(order > i, flat.dtype) * FORBIDDEN
+            context = self._transformed(w, row(self._tokens(features, k)), future, with_earlier)
+            return i + 1, k, context, now_seen
+
+        batch, order, (layers, width, heads, _) = levels.shape[0], tf.range(self.n), self.sizes
+        unseen = [tf.zeros([batch, heads, self.n, width // heads], flat.dtype)] * 2 * layers
+        start = (0, tf.zeros([batch, self.n], tf.int32), self._first(w, batch), unseen)
+        return self._renumber(tf.while_loop(lambda i, *_: i < self.n, draw, start)[1], levels)
 
     @compiled
     def density(self, flat: tf.Tensor, levels: tf.Tensor, k: tf.Tensor, scores: bool) -> Occupancy:
@@ -166,21 +178,31 @@ class Occupations(Network):
 
     def _context(self, w: Weights, features: tf.Tensor, k: tf.Tensor) -> tf.Tensor:
         """The transformer's output. Row i depends only on the electrons before i."""
-        batch, n, (layers, width, heads, _) = k.shape[0], self.n, self.sizes
-        h = tf.tanh(_layer(w, "embedding", self._tokens(features, k)))
-        future = np.triu(np.full((n, n), FORBIDDEN), 1)
+        future = np.triu(np.full((self.n, self.n), FORBIDDEN), 1)
+        output = self._transformed(w, self._tokens(features, k), future, lambda x: x)
+        return tf.concat([self._first(w, k.shape[0]), output[:, :-1]], axis=1)
+
+    @staticmethod
+    def _first(w: Weights, batch: int) -> tf.Tensor:
+        return tf.broadcast_to(w["first"][:, None], [batch, 1, w["first"].shape[-1]])
+
+    def _transformed(
+        self, w: Weights, tokens: tf.Tensor, future: tf.Tensor, with_earlier: Callable
+    ) -> tf.Tensor:
+        """The output for some rows. `with_earlier` turns their keys and values into all rows'."""
+        layers, width, heads, _ = self.sizes
+        h = tf.tanh(_layer(w, "embedding", tokens))
         for i in range(layers):
             parts = (_layer(w, f"layer{i}/{name}", h) for name in ("query", "key", "value"))
             query, key, value = (
-                tf.transpose(tf.reshape(x, [batch, n, heads, -1]), [0, 2, 1, 3]) for x in parts
+                tf.transpose(tf.reshape(x, [*h.shape[:2], heads, -1]), [0, 2, 1, 3]) for x in parts
             )
+            key, value = with_earlier(key), with_earlier(value)
             match = tf.matmul(query, key, transpose_b=True) / math.sqrt(width // heads)
             attended = tf.transpose(tf.nn.softmax(match + future) @ value, [0, 2, 1, 3])
             h += _layer(w, f"layer{i}/mix", tf.reshape(attended, h.shape))
             h += _layer(w, f"layer{i}/narrow", tf.tanh(_layer(w, f"layer{i}/widen", h)))
-        output = _layer(w, "output", tf.tanh(h))
-        first = tf.broadcast_to(w["first"][:, None], [batch, 1, output.shape[-1]])
-        return tf.concat([first, output[:, :-1]], axis=1)
+        return _layer(w, "output", tf.tanh(h))
 
 
 def _logits(free: tf.Tensor, correction: tf.Tensor, floors: tf.Tensor) -> tf.Tensor:

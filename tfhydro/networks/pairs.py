@@ -4,7 +4,9 @@ A *jet* has a value in the first place of its third axis, and its derivatives in
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -18,8 +20,6 @@ FEATURE_RANGES = np.array([0.15, 0.35, 0.8, 1.6])
 HEAD_RANGES = np.array([0.15, 0.35, 0.8, 1.6, 3.2, math.inf])
 """σ of the radial head's terms v exp(-r/σ). The last is the cell's lowest Fourier mode."""
 
-_DELTA = np.eye(3)[:, :, None]
-
 
 def _total(x: tf.Tensor) -> tf.Tensor:
     """The sum over the components of [B, 3, 1, pairs]."""
@@ -28,7 +28,7 @@ def _total(x: tf.Tensor) -> tf.Tensor:
 
 def _across(x: tf.Tensor) -> tf.Tensor:
     """Components moved to the third axis."""
-    return tf.reshape(x, [x.shape[0], 1, 3, -1])
+    return tf.reshape(x, [x.shape[0], 1, 3, *x.shape[3:]])
 
 
 class Geometry:
@@ -47,6 +47,10 @@ class Geometry:
         squares = _total(half * half)
         self.r = barrier(tf.sqrt(squares * (L / math.pi) ** 2 + (1 - distinct)))
         self.v2, self.trace = barrier(_total(self.v * self.v)), 3 - 2 * squares
+
+    def swelling(self, chain: Sequence[tf.Tensor]) -> tf.Tensor:
+        """∇²(v_a R) / v_a."""
+        return -self.q2 * chain[0] + (2 * self.c + self.trace) * chain[1] + self.v2 * chain[2]
 
 
 def _exponential(moments: Sequence[tf.Tensor], u: tf.Tensor) -> list[tf.Tensor]:
@@ -165,29 +169,39 @@ class Features:
         return total * weight[:, None, :, None]
 
 
+@dataclass
 class RadialHead:
     """The displacement v Σ_σ c_σ exp(-r/σ) of j by i, as jets [B, 3, ·, pairs].
 
-    It has the methods of `Features`. `strengths` is c, [B or 1, σ, pairs].
+    It has the methods of `Features`. Heads that share a geometry have an axis before the pairs.
     """
 
-    def __init__(
-        self, d: tf.Tensor, L: tf.Tensor, distinct: np.ndarray, strengths: tf.Tensor
-    ) -> None:
-        self._geometry = g = Geometry(d, L, distinct.ravel())
+    _geometry: Geometry
+    _chain: list[tf.Tensor]
+
+    @classmethod
+    def of_strengths(
+        cls, d: tf.Tensor, L: tf.Tensor, distinct: np.ndarray, strengths: tf.Tensor
+    ) -> Self:
+        """From c, [B or 1, σ, pairs]."""
+        g = Geometry(d, L, distinct.ravel())
         terms = strengths * barrier(tf.exp(g.r[:, 0] * (-1 / HEAD_RANGES[:, None])))
         powers = tf.constant((1 / HEAD_RANGES) ** np.arange(4)[:, None], d.dtype)
-        moments = tf.split((powers @ terms)[:, :, None], 4, axis=1)
-        self._chain = _exponential(moments, 1 / g.r)
+        return cls.of_moments(g, tf.split((powers @ terms)[:, :, None], 4, axis=1))
 
-    def _swelling(self, chain: Sequence[tf.Tensor]) -> tf.Tensor:
-        """∇²(v_a R) / v_a."""
-        g = self._geometry
-        return -g.q2 * chain[0] + (2 * g.c + g.trace) * chain[1] + g.v2 * chain[2]
+    @classmethod
+    def of_moments(cls, g: Geometry, moments: Sequence[tf.Tensor]) -> Self:
+        """From Σ c σ^-k exp(-r/σ) for k up to 3."""
+        return cls(g, _exponential(moments, 1 / g.r))
+
+    def mixed(self, mix: Callable[[tf.Tensor], tf.Tensor]) -> "RadialHead":
+        """The head whose radial function is a linear `mix` of these heads'."""
+        return RadialHead(self._geometry, [mix(link) for link in self._chain])
 
     @staticmethod
     def _jet(value: tf.Tensor, diagonal: tf.Tensor, rest: tf.Tensor) -> tf.Tensor:
-        return tf.concat([barrier(value), barrier(diagonal * _DELTA + rest)], axis=2)
+        delta = np.eye(3).reshape(3, 3, *[1] * (len(value.shape) - 3))
+        return tf.concat([barrier(value), barrier(diagonal * delta + rest)], axis=2)
 
     def at(self, tangents: bool) -> tf.Tensor:
         """The displacement and, if asked for, its Jacobian."""
@@ -204,7 +218,38 @@ class RadialHead:
     def laplacian(self, weight: np.ndarray) -> tf.Tensor:
         """The Laplacian of `at` in d, times each pair's `weight` [i, j]."""
         g, (_, r1, r2, _) = self._geometry, self._chain
-        swelling = self._swelling(self._chain)
-        outer = self._swelling(self._chain[1:]) + 2 * _across(g.c) * r2 - g.q2 * r1
+        swelling = g.swelling(self._chain)
+        outer = g.swelling(self._chain[1:]) + 2 * _across(g.c) * r2 - g.q2 * r1
         diagonal = g.c * swelling - 2 * g.q2 * g.v * g.v * r1
         return self._jet(g.v * swelling, diagonal, g.v * _across(g.v) * outer) * weight.ravel()
+
+
+class Counts:
+    """What gates count, a (1 + r/σ) exp(-r/σ), as jets [B, 1, ·, gate, pairs].
+
+    It has the methods of `Features`. `decays` is a exp(-r/σ), and `rates` 1/σ, [gate, 1].
+    """
+
+    def __init__(self, g: Geometry, decays: tf.Tensor, rates: np.ndarray) -> None:
+        self._geometry, self._value = g, (1 + g.r * rates) * decays
+        self._chain = _exponential([decays * -(rates ** (k + 2)) for k in range(3)], 1 / g.r)
+
+    @staticmethod
+    def _jet(value: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
+        return tf.concat([barrier(value), _across(barrier(gradient))], axis=2)
+
+    def at(self, tangents: bool) -> tf.Tensor:
+        """The counts and, if asked for, their gradients."""
+        gradient = self._geometry.v * self._chain[0]
+        return self._jet(self._value, gradient) if tangents else self._value
+
+    def along(self, w: tf.Tensor) -> tf.Tensor:
+        """The derivative of `at` in the direction w of d."""
+        g, (r1, r2, _) = self._geometry, self._chain
+        vw = _total(g.v * w)
+        return self._jet(vw * r1, g.c * w * r1 + g.v * (vw * r2))
+
+    def laplacian(self, weight: np.ndarray) -> tf.Tensor:
+        """The Laplacian of `at` in d, times each pair's `weight` [i, j]."""
+        g, (r1, r2, _) = self._geometry, self._chain
+        return self._jet(g.trace * r1 + g.v2 * r2, g.v * g.swelling(self._chain)) * weight.ravel()

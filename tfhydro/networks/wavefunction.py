@@ -22,7 +22,8 @@ CUSP_CONDITIONS = np.array([1 - 2 / HEAD_RANGES, 2 + 8 / HEAD_RANGES, 2 + 24 / H
 
 The rows are for a nucleus, the opposite spin and the same spin.
 """
-_CUSP_TERMS = [0, 2, 2]  # A fresh head has one term for each cusp: short for nuclei, else longer.
+_CUSPS_ALONE = np.eye(len(HEAD_RANGES))[[0, 2, 2]] / CUSP_CONDITIONS
+"""A fresh head has one term for each cusp: short for nuclei, and else longer."""
 
 
 class Amplitude(NamedTuple):
@@ -85,9 +86,16 @@ class NeuralWavefunction(Wavefunction):
     ) -> None:
         arrays, rows = backflow.initial(rng), slice(3 - backflow.kinds, 3)
         if backflow.kinds:
-            arrays["radial"] = (np.eye(len(HEAD_RANGES))[_CUSP_TERMS] / CUSP_CONDITIONS)[rows]
+            arrays["radial"] = _CUSPS_ALONE[rows]
         super().__init__(arrays, precision)
         self.backflow, self.basis, self.cusps = backflow, basis, CUSP_CONDITIONS[rows]
+
+    def scale(self, factor: float) -> None:
+        """Scale what the displacement adds to the cusps alone."""
+        for name, weight in zip(self.names, self.weights, strict=True):
+            if name.endswith(("head/w", "radial")):
+                cusps = _CUSPS_ALONE[-self.backflow.kinds :] if name == "radial" else 0
+                weight.assign(cusps + factor * (weight - cusps))
 
     def displace(
         self, flat: tf.Tensor, nuclei: tf.Tensor, x: tf.Tensor, tangents: bool

@@ -1,11 +1,15 @@
 """Matrix products, inverses and determinants over a batch."""
 
+import math
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.kernels import compiled
+
+_BLOCK = 6  # It divides 3n.
 
 
 def real_matmul(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -60,6 +64,32 @@ def invert(matrices: tf.Tensor) -> Inverse:
     moduli = tf.abs(pivots)
     sign = tf.reduce_prod(pivots / tf.cast(moduli, dtype), axis=1) * tf.cast(parity, dtype)
     return Inverse(inverse, tf.reduce_sum(tf.math.log(moduli), axis=1), sign)
+
+
+@compiled
+def invert_near_identity(matrices: tf.Tensor) -> Inverse:
+    """`invert` for real matrices that need no pivoting, such as the Jacobian of a mild map.
+
+    It eliminates a block of columns at a time, by matrix products. With E the block's columns of
+    the identity and P its diagonal part, a step takes A to A - (AE - E) P⁻¹ (EᵀA + Eᵀ).
+    """
+    batch, size, dtype = matrices.shape[0], matrices.shape[-1], matrices.dtype
+    width = math.gcd(size, _BLOCK)
+
+    def eliminate(k: tf.Tensor, a: tf.Tensor, log_det: tf.Tensor, sign: tf.Tensor) -> tuple:
+        unit = tf.one_hot(k + tf.range(width), size, dtype=dtype)
+        rows = tf.slice(a, [0, k, 0], [batch, width, size])
+        columns = tf.slice(a, [0, 0, k], [batch, size, width]) - tf.transpose(unit)
+        block, det = tf.slice(rows, [0, 0, k], [batch, width, width]), 1
+        for i, e in enumerate(np.eye(width)):
+            pivot = block[:, i : i + 1, i : i + 1]
+            change = (block[:, :, i : i + 1] - e[:, None]) * (block[:, i : i + 1] + e) / pivot
+            block, det = barrier(block - change), det * pivot[:, 0, 0]
+        a -= barrier(columns) @ barrier(block @ barrier(rows + unit))
+        return k + width, a, log_det + tf.math.log(tf.abs(det)), sign * tf.sign(det)
+
+    start = (0, matrices, tf.zeros([batch], dtype), tf.ones([batch], dtype))
+    return Inverse(*tf.while_loop(lambda k, *_: k < size, eliminate, start)[1:])
 
 
 def log_determinant(matrices: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -15,6 +15,25 @@ from tfhydro.numerics.trig import complex_type, phase_turns
 from tfhydro.orbitals.functions import CellBasis
 from tfhydro.orbitals.integrals import hermitian, series
 
+_MIRRORS = np.array([[-1, 1, 1], [1, -1, 1], [1, 1, -1], [-1, -1, -1]])
+_SHARES = np.array([0.5, 0.5, 0.5, -0.5])
+
+
+def _along_axes(matrix: np.ndarray, cubes: tf.Tensor) -> tf.Tensor:
+    """`matrix` [m, k] applied to each axis of cubes [B, F, k³], which gives [B, F, m³]."""
+    (m, k), count = matrix.shape, cubes.shape[0] * cubes.shape[1]
+    lines = tf.broadcast_to(tf.constant(matrix, cubes.dtype), [count, m, k])
+
+    def across(x: tf.Tensor) -> tf.Tensor:
+        return barrier(barrier(lines) @ tf.reshape(x, [count, k, -1]))
+
+    def within(x: tf.Tensor) -> tf.Tensor:
+        return barrier(tf.reshape(x, [-1, k * k]) @ np.kron(matrix, matrix).T)
+
+    # The planes' product is the larger, so it comes where there are fewer of them.
+    result = within(across(cubes)) if m < k else across(within(cubes))
+    return tf.reshape(result, [*cubes.shape[:2], m**3])
+
 
 def scaled(spectrum: tf.Tensor, factor: tf.Tensor) -> tf.Tensor:
     """Complex values times real ones."""
@@ -37,8 +56,14 @@ class Grid(Part):
         self.volume_element = tf.constant((L / side) ** 3, dtype)
         self._modes = np.fft.fftfreq(side, 1 / side)
         self.coulomb = tf.constant(np.concatenate([[0], 4 * math.pi / self.q2()[1:]]), dtype)
-        angle = 2 * math.pi / side * waves @ np.indices([side] * 3).reshape(3, -1)
-        self._waves = tf.constant((np.cos(angle) + np.sin(angle)) * L**-1.5, dtype)
+        # 2 cas(a + b + c) is a sum of four products cas(±a) cas(±b) cas(±c), with these signs.
+        highest = int(np.abs(waves).max(initial=0))
+        orders = np.arange(-highest, highest + 1)
+        angle = 2 * math.pi / side * np.outer(orders, np.arange(side))
+        self._cas = np.cos(angle) + np.sin(angle)
+        places = (_MIRRORS[:, None] * waves + highest) @ [len(orders) ** 2, len(orders), 1]
+        self._products = places.astype(np.int32)
+        self._shares = tf.constant(_SHARES[:, None, None] * L**-1.5, dtype)
         strides = [side**2, side, 1]
         self._difference = ((waves[:, None] - waves) % side @ strides).astype(np.int32)
 
@@ -80,9 +105,12 @@ class Grid(Part):
         x, y, z = tf.unstack(lines, axis=1)
         x = x[..., None, :] * tf.constant(self.basis.atomic.contraction[..., None], field)
         plane = tf.reshape(y[..., :, None] * z[..., None, :], [*y.shape[:3], -1])
-        values = tf.matmul(tf.reshape(x, [*x.shape[:3], -1]), plane, transpose_a=True)
-        values = tf.reshape(values, [nuclei.shape[0], self.basis.gaussians, -1])
-        return barrier(self._split(values, axis=1))
+        x = tf.linalg.matrix_transpose(tf.reshape(x, [*x.shape[:3], -1]))
+        x = tf.concat([x, 1j * x], axis=3) if self.basis.twisted else x
+        plane = barrier(self._split(plane, axis=2))
+        parts = tf.split(self._split(x, axis=1), 1 + self.basis.twisted, axis=1)
+        values = tf.concat([barrier(part) @ plane for part in parts], axis=1)
+        return barrier(tf.reshape(values, [nuclei.shape[0], -1, self.side**3]))
 
     def _split(self, x: tf.Tensor, axis: int) -> tf.Tensor:
         """Real parts, then any imaginary parts. Real products are several times faster."""
@@ -94,14 +122,15 @@ class Grid(Part):
 
     def matrix(self, potential: tf.Tensor, gaussians: tf.Tensor) -> tf.Tensor:
         """The matrix [B, size, size] of a local potential."""
-        weighted = gaussians * barrier(potential * self.volume_element)[:, None]
-        weighted = barrier(tf.linalg.matrix_transpose(barrier(weighted)))
-        matrix = self.joined(gaussians @ weighted, axis=2)
+        weighted = barrier(gaussians * barrier(potential * self.volume_element)[:, None])
+        matrix = self.joined(tf.matmul(gaussians, weighted, transpose_b=True), axis=2)
         if self.basis.twisted:
             real, imaginary = tf.split(matrix, 2, axis=1)
             matrix = real - 1j * imaginary
         if len(self.basis.waves):
-            across = self.joined(self._waves @ weighted, axis=2)
+            products = barrier(tf.linalg.matrix_transpose(_along_axes(self._cas, weighted)))
+            products = tf.gather(products, self._products, axis=1)
+            across = self.joined(tf.reduce_sum(products * self._shares, axis=1), axis=2)
             # cas(a) cas(b) = cos(a - b) + sin(a + b)
             shifted = tf.gather(self.spectrum(potential), self._difference, axis=1)
             among = tf.math.real(shifted) - tf.reverse(tf.math.imag(shifted), [2])
@@ -116,7 +145,10 @@ class Grid(Part):
         paired = barrier(self._split(rows, axis=1)) @ gaussians
         spectrum = 0
         if len(self.basis.waves):
-            paired += barrier(self._split(2 * tf.math.conj(d[:, :count, count:]), 1)) @ self._waves
+            across = tf.transpose(self._split(2 * tf.math.conj(d[:, :count, count:]), 1), [2, 0, 1])
+            shares = across * self._shares[..., None]
+            products = tf.math.unsorted_segment_sum(shares, self._products, len(self._cas) ** 3)
+            paired += _along_axes(self._cas.T, barrier(tf.transpose(products, [1, 2, 0])))
             among = tf.transpose(tf.math.real(d[:, count:, count:]), [1, 2, 0])
             terms = scaled(tf.complex(among, -tf.reverse(among, [1])), 1 / self.volume)
             spectrum = tf.transpose(

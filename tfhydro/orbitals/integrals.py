@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.numerics.fusion import barrier
+from tfhydro.numerics.linalg import real_matmul
 from tfhydro.numerics.trig import phase_turns
 from tfhydro.orbitals.functions import CellBasis
 
@@ -47,7 +48,7 @@ def one_body(basis: CellBasis, nuclei: tf.Tensor, twist: tf.Tensor) -> OneBody:
         f = tf.reshape(f, [batch, 3, -1, f.shape[-1]])
         if not basis.twisted:
             f = tf.math.real(f) - tf.math.imag(f)  # Hartley coefficients of a real function
-        sums = tf.matmul(tf.math.conj(f), f, transpose_b=True)
+        sums = real_matmul(tf.math.conj(f), tf.linalg.matrix_transpose(f))
         return tf.unstack(tf.cast(basis.L, field) * sums, axis=1)
 
     def contract(matrix: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfhydro.numerics.eigen import eigh
 from tfhydro.numerics.kernels import compiled
-from tfhydro.numerics.linalg import invert
+from tfhydro.numerics.linalg import invert, real_matmul
 from tfhydro.orbitals.grid import Grid
 from tfhydro.orbitals.integrals import OneBody, one_body
 from tfhydro.orbitals.levels import MASKED_LEVEL, ORTHONORMAL, MeanField, Orbitals, fermi_filling
@@ -113,9 +113,11 @@ class SelfConsistent(MeanField):
         """X @ vectors or X† @ vectors, using that X is the identity on the waves."""
         count, columns = self.basis.gaussians, span.vectors
         if adjoint:
-            return tf.concat([tf.matmul(columns, vectors, adjoint_a=True), vectors[:, count:]], 1)
+            return tf.concat(
+                [real_matmul(tf.linalg.adjoint(columns), vectors), vectors[:, count:]], 1
+            )
         waves = tf.pad(vectors[:, count:], [[0, 0], [count, 0], [0, 0]])
-        return columns @ vectors[:, :count] + waves
+        return real_matmul(columns, vectors[:, :count]) + waves
 
     @compiled
     def _reduced(self, fixed: Any, density: tf.Tensor, span: Span) -> tuple:
@@ -131,7 +133,7 @@ class SelfConsistent(MeanField):
         filling, _ = fermi_filling(levels, self.basis.n, self.kT)
         weighted = self._expand(span, vectors) * tf.cast(tf.sqrt(filling), vectors.dtype)[:, None]
         weighted = tf.cast(weighted, self.basis.field(self.grid.dtype))
-        return self.correction(fixed, density, tf.matmul(weighted, weighted, adjoint_b=True))
+        return self.correction(fixed, density, real_matmul(weighted, tf.linalg.adjoint(weighted)))
 
     @compiled
     def _fill(

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 import tensorflow as tf
 
-from tfhydro.errors import InputError, RunError, warn
+from tfhydro.errors import InputError, RunError, log, warn
 from tfhydro.model.memory import check_fit, within_memory
 from tfhydro.model.model import Model
 from tfhydro.model.parts import guided
+from tfhydro.networks.wavefunction import NeuralWavefunction
 from tfhydro.optim import Flat
 from tfhydro.results.statistics import independent
 from tfhydro.results.thermodynamics import Terms, log_row
@@ -23,8 +24,8 @@ from tfhydro.variational.step import Step
 from tfhydro.variational.strain import StrainLimits
 from tfhydro.variational.surface_fit import SurfaceFit
 
-TRIES = 6
-"""Attempts at one step before the run stops."""
+TRIES, _FIRST_TRIES = 6, 20
+"""Attempts at one step before the run stops. The first may have to scale its start back."""
 PRETRAINING_STEPS = 20
 """The default for each map in the flow's stack."""
 
@@ -106,10 +107,15 @@ class Engine:
                 self._chains, self.config.seed, self._unsettled
             )
             self._unsettled = 0
-        for attempt in range(TRIES):
+        tries = _FIRST_TRIES if iteration == 1 else TRIES
+        for attempt in range(tries):
             before = self._read().numpy()
             record, diagnostics = self._attempt(step, self.arguments(iteration, purpose, attempt))
             troubles, strain = record.diagnostics(), record.strain[:: step.rule.draws]
+            if iteration == 1 and (calmed := self._calm(step, record)):
+                causes = [f"the {calmed} folded"]
+                log.info(f"the start's {calmed} folds at this state point, and is scaled back")
+                continue
             self._limits.observe(strain)
             causes = [cause for name, cause in FAILURES.items() if troubles[name]]
             causes += [
@@ -121,7 +127,7 @@ class Engine:
             warn(f"{causes[0]}; the last update was undone, and the steps made smaller")
         else:
             raise RunError(
-                f"step {iteration} failed {TRIES} times because {causes[0]}; "
+                f"step {iteration} failed {tries} times because {causes[0]}; "
                 "lower the rates or maxnorms, or start from other weights"
             )
         if "flow" in step.optimizers:
@@ -151,6 +157,25 @@ class Engine:
         )
         self.model.layout.observe(witnesses)
         return to_numpy(record), diagnostics
+
+    def _calm(self, step: Step, record: Record) -> str:
+        """Scale back start weights that fold, by up to half if all samples do. Names the network.
+
+        A block that is frozen, or that has had an update which could be undone, is left alone.
+        """
+        flow, psi = self.model.flow, self.model.wavefunction
+        failed = {name for name in FAILURES if getattr(record.troubles, name).any()}
+        factor = 0.85 - 0.35 * np.mean(record.failures() > 0)
+        if "folded_flow" in failed and self._last_good is None and "flow" in step.optimizers:
+            for i in range(flow.steps):
+                flow.scale(i, factor)
+            return "flow"
+        own = "folded_flow" not in failed and failed & {"folded_backflow", "unsolved"}
+        if own and isinstance(psi, NeuralWavefunction) and "wavefunction" in step.optimizers:
+            psi.scale(factor)
+            self._last_good = None
+            return "backflow"
+        return ""
 
     def _rewind(self, step: Step) -> None:
         if self._last_good is not None:

@@ -8,7 +8,14 @@ from tfhydro.config.config import Config
 from tfhydro.config.fields import STARTS, SystemOptions
 from tfhydro.config.options import Choice, checked
 from tfhydro.errors import InputError
+from tfhydro.orbitals.basis import default_cutoff
 from tfhydro.storage.locate import read_model, shipped
+from tfhydro.units import KB
+
+_BATCH, _MODEST_CUTOFF = 384, 13
+_ATOM_SAMPLES = 2**17  # Atoms times samples: these give F to about 0.0005 Ha/atom.
+_COUPLING_PER_MAP, _MOST_MAPS = 2.0, 24
+"""Lean maps cost little beside the orbitals, so there are twice as many as by default."""
 
 
 def distance(a: SystemOptions, b: SystemOptions) -> float:
@@ -23,20 +30,38 @@ def _table_models() -> dict[str, SystemOptions]:
 
 
 def with_preset(name: str | None, options: dict[str, Any]) -> dict[str, Any]:
-    """`options` over a preset. "eos" is the shipped table's settings and its nearest model."""
+    """`options` over a preset. "eos" trains the heads of the nearest shipped model."""
     if name is None:
         return options
     checked("preset", Choice("eos"), name)
     wanted = Config(**options)
     if wanted.system != "hydrogen" or wanted.positions is not None or wanted.restore_path:
         raise InputError("the preset eos is for a new run of hydrogen with moving nuclei")
-    preset: dict[str, Any] = {"pretrain": 25, "epoch": 60, "samples": 16384}
+    # Of two at one state point, the one whose n is nearer, and else the first.
+    gaps = {k: (distance(c, wanted), abs(c.n - wanted.n)) for k, c in _table_models().items()}
+    nearest = min(gaps, key=gaps.__getitem__)
+    further = round(10 * min(gaps[nearest][0], 3))
+    preset: dict[str, Any] = {"pretrain": 16 + further, "epoch": 12 + further}
+    preset["samples"] = _BATCH * math.ceil(_ATOM_SAMPLES / wanted.n / _BATCH)
     if not wanted.twist_average:
         preset["twist_shift"] = 0.25
     if not options.keys() & {"batchsize", "walker", "batch"}:
-        preset |= {"walker": 64, "batch": 4}
+        # Draws share their nuclei's orbitals, whose cost grows as the cube of the basis.
+        draws = 24 if default_cutoff(wanted.n, wanted.rs, wanted.T) > _MODEST_CUTOFF else 12
+        preset |= {"walker": _BATCH // draws, "batch": draws}
     if not options.keys() & STARTS:
-        # Of two at one state point, the one whose n is nearer, and else the first.
-        gaps = {k: (distance(c, wanted), abs(c.n - wanted.n)) for k, c in _table_models().items()}
-        preset["weights"] = min(gaps, key=gaps.__getitem__)
+        preset |= {"weights": nearest, **_lean(wanted)}
     return preset | options
+
+
+def _lean(wanted: Config) -> dict[str, int]:
+    """Heads alone, for each network whose streams were given no size."""
+    lean = {}
+    for network in ("flow", "wfn") if wanted.ansatz == "cusp" else ():
+        sizes = {"Nf", *(f"{network}_{size}" for size in ("h1size", "h2size", "Nf"))}
+        if not wanted.given.keys() & sizes:
+            lean[f"{network}_depth"] = 0
+    if (lean | wanted.given).get("flow_depth") == 0:
+        maps = round(1 / (wanted.rs * KB * wanted.T) / _COUPLING_PER_MAP)
+        lean["flow_steps"] = min(max(maps, 2), _MOST_MAPS)
+    return lean
