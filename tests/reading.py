@@ -9,6 +9,8 @@ from pathlib import Path
 from tfhydro.cli.main import main
 
 CASES = Path(__file__).parent / "data" / "cases"
+ROWS_WITH_TERMS = CASES.parent / "tables" / "no_samples_column.csv"
+"""The table of commit 9d1cc95: 24 cells of 14 atoms, with shifts and no corrected values."""
 
 
 def command(*arguments):

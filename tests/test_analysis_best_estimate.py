@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import CASES, command, with_warnings
+from reading import CASES, ROWS_WITH_TERMS, command, with_warnings
 from test_analysis_tables import result
 
 from tfhydro.analysis import EquationOfState, eos, hugoniot, isentrope, plots, write_table
@@ -80,9 +80,9 @@ def test_raw_values_come_back_from_any_saved_table(cells, tmp_path):
             assert stored[name] == pytest.approx(eos(pair, **options)[name])
 
 
-def test_a_row_of_the_table_agrees_with_the_fit_there(whole):
-    table = eos("shipped")
-    state = whole.state(rs=table["rs"], T=table["T"])
+def test_a_row_of_the_table_agrees_with_the_fit_there():
+    table = eos(ROWS_WITH_TERMS)
+    state = EquationOfState.fit(table).state(rs=table["rs"], T=table["T"])
     for name in "FEPS":
         value, error = getattr(state, name)
         gaps = np.abs(value - table[name]) / error
@@ -139,15 +139,15 @@ def test_no_column_can_be_deleted_for_a_smaller_error(tmp_path):
 @settings(max_examples=6, deadline=None)
 @given(st.sets(st.integers(0, 23), min_size=1))
 def test_fewer_terms_never_give_a_smaller_error(dropped):
-    rows = list(eos("shipped", raw=True))
+    rows = list(eos(ROWS_WITH_TERMS, raw=True))
     fewer = [replace(row, second_order=None) if i in dropped else row for i, row in enumerate(rows)]
     for name in ("F_err", "E_err", "P_err", "S_err"):
         assert (eos(fewer)[name] > 0.995 * eos(rows)[name]).all()
 
 
-def test_a_second_size_joins_the_fit_with_its_own_error(whole):
-    before = whole.state(rho=0.8, T=[3e4, 2.4e5])
-    both = EquationOfState.fit(["shipped", *eos(WEIGHTS / "index.csv", n=32)])
+def test_a_second_size_joins_the_fit_with_its_own_error():
+    before = EquationOfState.fit(ROWS_WITH_TERMS).state(rho=0.8, T=[3e4, 2.4e5])
+    both = EquationOfState.fit([ROWS_WITH_TERMS, *eos(WEIGHTS / "index.csv", n=32)])
     after = both.state(rho=0.8, T=[3e4, 2.4e5])
     assert "n = 14, 32" in both.corrections and after.budget.keys() == before.budget.keys()
     assert (np.abs(after.P.value - before.P.value) < 0.5 * before.P.error).all()

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from reading import ROWS_WITH_TERMS
 
 from tfhydro.analysis import EquationOfState, eos
 from tfhydro.analysis.rows import finite_size
@@ -79,7 +80,7 @@ def test_a_known_term_is_recovered_between_the_rows_that_have_it():
         F = -0.03 / row.rs
         return F - 0.01 * KB * row.T, F, F / (4 * math.pi * row.rs**3) * GPA
 
-    cells = [replace(row, second_order=None) for row in eos("shipped", raw=True)]
+    cells = [replace(row, second_order=None) for row in eos(ROWS_WITH_TERMS, raw=True)]
     rows = [row if row.T == 31250 else with_term(row, *exact(row)) for row in cells]
     for best, bound in zip(eos(rows), eos(cells), strict=True):
         for name, shift, limit in zip("FEP", exact(best), (5e-4, 1e-3, 1), strict=True):

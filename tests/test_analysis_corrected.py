@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from reading import CASES, with_warnings
+from reading import ROWS_WITH_TERMS, with_warnings
+from test_analysis_best_estimate import rewritten
 from test_analysis_tables import result
 
 from tfhydro.analysis import EquationOfState, eos
@@ -15,12 +16,12 @@ from tfhydro.analysis.rows import finite_size
 from tfhydro.analysis.rows.budget import CORRECTED_ERROR, budget
 from tfhydro.analysis.rows.observations import measured
 from tfhydro.analysis.rows.row import Corrected, Row, Term
+from tfhydro.errors import InputError
 from tfhydro.results.result import SecondOrder
 from tfhydro.results.statistics import Estimate
 from tfhydro.units import KB
 
 pytestmark = pytest.mark.filterwarnings("ignore:this differs from")
-OLD = CASES.parent / "tables" / "no_samples_column.csv"
 SHIFTS, ERRORS, CORRELATIONS = (-0.012, -0.02, 5.0), (0.0005, 0.001, 0.6), (0.6, -0.2, 0.3)
 
 
@@ -81,6 +82,15 @@ def test_they_come_back_from_every_table(options, unit, isotope, tmp_path):
     assert light["corrected_F"][1] - light["F"][1] == pytest.approx(SHIFTS[0])
 
 
+def test_edits_of_a_best_estimate_are_obeyed_or_refused(tmp_path):
+    table, path = eos(corrected(result())), tmp_path / "t.csv"
+    assert eos(rewritten(table, path, P_err=50))["P_err"] == pytest.approx(50)
+    assert eos(rewritten(table, path, corrected_P_err=50))["P_err"] > 50
+    for edit, words in (({"P": 7}, "P is not corrected_P"), ({"P_err": 0.7, "cov_EP": 0}, "less")):
+        with pytest.raises(InputError, match=words):
+            eos(rewritten(table, path, **edit))
+
+
 def test_corrected_values_count_once_and_the_more_precise_stay():
     first = corrected(bound := result())
     other_bound = replace(first, E=Estimate(bound.E.value + 0.01, bound.E.error))
@@ -124,7 +134,7 @@ def test_no_column_can_be_deleted_for_a_smaller_error(tmp_path):
 
 def test_they_rule_where_they_are_in_a_mixed_table():
     """The cold rows become cells of 32 atoms that are 0.01 Ha/atom lower and 5 GPa stiffer."""
-    cells, before = list(eos(OLD, raw=True)), EquationOfState.fit(OLD)
+    cells, before = list(eos(ROWS_WITH_TERMS, raw=True)), EquationOfState.fit(ROWS_WITH_TERMS)
 
     def truth(rs, T):
         state, work = before.state(rs=rs, T=T), 5 * 4 / 3 * np.pi * (1.9**3 - rs**3) / 29421

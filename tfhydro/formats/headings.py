@@ -25,6 +25,7 @@ _NAMES = {
     "finite_size": "finite ?size(?: correction)?",
     **{f"second_order_{q}": f"(?:second|2nd)[ -]?order ?{q.lower()}" for q in "FEP"},
 }
+CORRECTED = ("corrected_F", "corrected_E", "corrected_P")
 CORRELATIONS = {
     group: tuple(f"{group}_corr_{pair}" for pair in ("FE", "FP", "EP"))
     for group in ("second_order", "corrected")
@@ -35,7 +36,7 @@ TEXTS = (
 )
 for _name in (
     *(*ENERGIES, *TEXTS, *CORRELATIONS["second_order"], "S_electrons"),
-    *(*CORRELATIONS["corrected"], "corrected_F", "corrected_E", "corrected_P"),
+    *(*CORRELATIONS["corrected"], *CORRECTED, *(f"added_{q}" for q in CORRECTED)),
     *(f"added_{q}" for q in (*ENERGIES, "P", "S", "S_electrons", "cov_EP")),
     *("fixed_nuclei", "converged", "samples", "failed_samples"),
 ):
@@ -85,7 +86,7 @@ def is_unit(text: str) -> bool:
 
 def measure_of(quantity: str) -> str:
     """The quantity in whose units an error or a shift is, such as "P" for "second_order_P_err"."""
-    return re.sub(r"^(second_order|corrected|added)_|_err$", "", quantity)
+    return re.sub(r"^((second_order|corrected|added)_)+|_err$", "", quantity)
 
 
 @functools.lru_cache(4096)

@@ -12,6 +12,7 @@ from tfhydro.analysis.rows.finite_size import shifted
 from tfhydro.analysis.rows.observations import measured, square_root
 from tfhydro.analysis.rows.row import Added, Row
 from tfhydro.errors import InputError
+from tfhydro.formats.headings import CORRECTED
 from tfhydro.results.statistics import Estimate
 from tfhydro.units import KB
 
@@ -51,6 +52,8 @@ def _best_estimate(row: Row, correlation: np.ndarray, modes: np.ndarray) -> Row:
         for name, (value, error) in shifted(row, _spread(row, F, E, P)).items()
     }
     errors = {name: math.copysign(math.sqrt(abs(x)), x) for name, x in gained.items()}
+    for name, (_, own) in zip("FEP", row.corrected[:3] if row.corrected else (), strict=False):
+        errors[f"corrected_{name}"] = math.sqrt(float(moves[name] @ moves[name]) - own**2)
     added = Added(F, E, P, errors, covariance)
     return replace(row, values=values, cov_EP=row.cov_EP + covariance, added=added)
 
@@ -67,4 +70,22 @@ def measurement(row: Row) -> Row:
         values[name] = Estimate(value, math.sqrt(abs(whole**2 - part * abs(part))))
     largest = np.nan_to_num(values["E"].error * values["P"].error)
     covariance = float(np.clip(row.cov_EP - added.cov_EP, -largest, largest))
-    return replace(row, values=values, cov_EP=covariance, added=None)
+    term = row.second_order
+    if term and term.corrected and set(CORRECTED) <= added.errors.keys():
+        F, E, P = (_as_edited(row, added, name, getattr(term.corrected, name)) for name in "FEP")
+        term = term._replace(corrected=term.corrected._replace(F=F, E=E, P=P))
+    return replace(row, values=values, cov_EP=covariance, second_order=term, added=None)
+
+
+def _as_edited(row: Row, added: Added, name: str, corrected: Estimate) -> Estimate:
+    """A best estimate repeats its corrected value, which takes on any error that was put in."""
+    (value, whole), part = row.values[name], added.errors[f"corrected_{name}"]
+    if abs(value - corrected.value) > max(corrected.error, 1e-9):
+        raise InputError(f"{row.origin}: {name} is not corrected_{name}. Change both, or neither")
+    if whole < 0.99 * part:
+        raise InputError(
+            f"{row.origin}: {name}_err is less than its part added_corrected_{name}_err"
+        )
+    if not whole > 1.01 * math.hypot(corrected.error, part):  # Within rounding.
+        return corrected
+    return Estimate(corrected.value, math.sqrt(whole**2 - part**2))

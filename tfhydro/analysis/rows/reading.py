@@ -28,6 +28,7 @@ from tfhydro.analysis.rows.table import BETWEEN_WARNINGS
 from tfhydro.errors import InputError, warn
 from tfhydro.formats.cells import Block, decimal_marks, is_blank, is_number, parse_cell, read_blocks
 from tfhydro.formats.headings import (
+    CORRECTED,
     CORRELATIONS,
     ENERGIES,
     TEXTS,
@@ -168,7 +169,7 @@ class _Reader:
         """Corrected values that are not whole join the `labels`."""
         term = Term(*self._group("second_order"))
         own = [name for name in self.text if name.startswith("corrected_")]
-        if "F" in self.text and {"corrected_F", "corrected_E", "corrected_P"} <= set(own):
+        if "F" in self.text and set(CORRECTED) <= set(own):
             corrected = Corrected(*self._group("corrected"))
             if np.isfinite(corrected[:3]).all():
                 return term._replace(corrected=corrected)
@@ -188,7 +189,8 @@ class _Reader:
             return None
         if lacks := [name for name in needed if name not in self.text]:
             raise ValueError(f"this best estimate of ours has lost its {', '.join(lacks)}")
-        errors = {k: np.nan_to_num(self._estimate(f"added_{k}_err").value) for k in values}
+        names = [*values, *(name for name in CORRECTED if f"added_{name}_err" in self.text)]
+        errors = {k: np.nan_to_num(self._estimate(f"added_{k}_err").value) for k in names}
         F, E, P = (self._estimate(name).value for name in needed)
         return Added(F, E, P, errors, self._covariance("added_cov_EP", math.inf, math.inf))
 

@@ -68,7 +68,7 @@ class Added(NamedTuple):
     errors: dict[str, float]
     cov_EP: float
     """What the errors gained in quadrature, and their covariance. Corrected values may be more
-    precise than the bound, and then a gain is negative."""
+    precise than the bound, and then a gain is negative. Their own gains are "corrected_F" etc."""
 
 
 class GridPoint(NamedTuple):

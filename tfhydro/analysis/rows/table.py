@@ -15,7 +15,7 @@ from rich.text import Text
 from tfhydro.analysis.rows.row import Corrected, Row, Term, atomic_mass
 from tfhydro.errors import InputError
 from tfhydro.formats.files import PathLike, output_suffix, write_output
-from tfhydro.formats.headings import CORRELATIONS, ENERGIES
+from tfhydro.formats.headings import CORRELATIONS, ENERGIES, measure_of
 from tfhydro.results.result import QUANTITIES, plain, twist_text
 from tfhydro.results.statistics import Estimate
 from tfhydro.results.thermodynamics import volume_per_atom
@@ -110,7 +110,9 @@ def _record(row: Row, names: list[str], unit: str) -> dict[str, Any]:
         more |= _group("corrected", term.corrected, scale) if term.corrected else {}
     if added := row.added:
         more |= {f"added_{name}": getattr(added, name) * scale[name] for name in "FEP"}
-        more |= {f"added_{k}_err": error * scale[k] for k, error in added.errors.items()}
+        more |= {
+            f"added_{k}_err": error * scale[measure_of(k)] for k, error in added.errors.items()
+        }
         more["added_cov_EP"] = added.cov_EP * scale["E"]
     if node := row.node:
         for name, (value, error) in node.responses.items():
