@@ -252,8 +252,8 @@ def test_scan_bench_and_plan_take_the_preset(cli, monkeypatch):
     assert [(c.walkers, c.flow_steps, c.gated) for c in asked] == [(32, 8, True)] * 2
     monkeypatch.setattr("tfhydro.model.start.assign_stored", lambda *_: None)
     report = json.loads(cli("scan --preset eos --rs 2 --T 1e4 6e4 --epoch 1 --out s --json").out)
-    starts = [(point["warm_start"], point["samples"]) for point in report["points"]]
-    assert starts == [("n14-rs2-T62500-twist", 9600), ("n14-rs2-T10000-learned", 9600)]
+    starts = [(point["warm_start"], point["step"]) for point in report["points"]]
+    assert starts == [("n14-rs2-T62500-twist", 1), ("n14-rs2-T10000-learned", 1)]
 
 
 def test_a_result_is_shown_though_its_run_cannot_keep_the_second_order_term(cli):

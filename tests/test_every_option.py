@@ -56,7 +56,8 @@ BUILT = {
     for network in ("flow", "van", "wfn")
 }
 LOOP = {
-    "epoch": 5, "samples": 77, "max_minutes": 1e-9, "protons": "../a.xyz",
+    "epoch": 15, "samples": 77, "max_minutes": 1e-9, "protons": "../a.xyz",
+    "overtime": 2, "target_error": 0.01,
     "save_every": 3, "keep": 2, "validate_every": 2, "validate_samples": 9, "state_log": "log",
     "state_every": 2, "state_mode": "write", "track": "t.jsonl", "tensorboard": True,
 } | dict.fromkeys(STARTS, "../start")
@@ -206,7 +207,7 @@ def test_an_option_changes_what_a_run_leaves_or_gets_a_note(options, tmp_path, m
         shutil.copytree(tmp_path / "old", here / "old")
         with contextlib.chdir(here):
             Trainer(
-                Config(**{"n": 4, "epoch": 4, "save_every": 1} | config_options), out="run"
+                Config(**{"n": 4, "epoch": 13, "save_every": 1} | config_options), out="run"
             ).run()
             files = sorted(path for path in Path().rglob("*") if path.is_file())
             logs = [path.read_text() for path in files if path.suffix == ".txt"]

@@ -384,3 +384,24 @@ def test_a_run_never_takes_the_place_of_a_models_own_weights(whole, tmp_path):
         assert Trainer(model, out=whole).iteration == 12
     Trainer(named, out=whole, mode="write").run(1)
     assert Trainer(standin.Model(named.config), out=whole).iteration == 1
+
+
+def test_overtime_lasts_until_the_trend_is_gone_and_is_not_taken_twice(tmp_path):
+    assert Trainer(Config(n=4, epoch=12)).run().converged is False
+    limited = Trainer(Config(n=4, epoch=12, overtime=1))
+    assert limited.run().converged is False and limited.iteration == 13
+    steps = []
+    for _ in range(2):
+        trainer = Trainer(Config(n=4, epoch=12, overtime=200), out=tmp_path)
+        assert trainer.run().converged
+        steps.append(trainer.iteration)
+    assert 13 < steps[0] == steps[1] < 212
+
+
+def test_a_target_error_sets_the_samples_from_the_steps_scatter_also_when_resumed(tmp_path):
+    errors, config = [], Config(n=4, epoch=3, batchsize=8, target_error=0.01)
+    trainer = Trainer(config, out=tmp_path, callbacks=[lambda _, m, __: errors.append(m["f_err"])])
+    expected = [trainer.run().samples, 8 * np.mean(np.square(errors) / 4) / 0.01**2]
+    assert 0 <= expected[0] - expected[1] < 8
+    assert Trainer(config, out=tmp_path).run().samples == expected[0]
+    assert Trainer(config.replace(samples=5), out=tmp_path).run().samples == 5

@@ -89,7 +89,7 @@ class ProgressBar(Callback):
         self._show("pretraining", step, total, "mean-field F", metrics)
 
     def __call__(self, step: int, metrics: Metrics, trainer: Run) -> None:
-        self._show("training", step, self._until, "F", metrics)
+        self._show("training", step, max(step, self._until), "F", metrics)
 
     def evaluated(self, done: int, total: int) -> None:
         self._meter(done, total)

@@ -89,6 +89,7 @@ def _folder_for(options: dict[str, Any], parent: str | None) -> str:
         return str(source)
     config = _config(options, None)
     incidental = {*MachineOptions.names(), *titled("records"), "epoch", "samples"}
+    incidental |= {"overtime", "target_error"}
     values = {name: getattr(config, name) for name in FIELDS if name not in incidental}
     chosen = {name: value for name, value in values.items() if value != FIELDS[name].default}
     digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:8]

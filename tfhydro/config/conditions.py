@@ -85,6 +85,7 @@ NUMBERS = only("train", "bench", "evaluate", "scf")
 SAMPLING = MODEL & NUMBERS
 STEP = only("train", "bench", "plan")
 TRAINING = only("train")
+TARGET = TRAINING & unless("samples") & needs(lambda c: c.epoch > 0, "no step shows F's scatter")
 
 NUCLEI = needs(lambda c: c.system == "hydrogen", "the electron gas has no nuclei")
 MOVING = NUCLEI & needs(lambda c: c.positions is None, "the nuclei are fixed")

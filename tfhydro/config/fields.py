@@ -168,6 +168,10 @@ class TrainingOptions(Group):
     """How samples are drawn and weights are updated. These may change as a run goes on."""
 
     epoch: int = _run(200, whole(0), "the final step", on.TRAINING)
+    overtime: int = _run(0, whole(0), "most steps after it, while F has a trend", on.TRAINING)
+    target_error: float | None = _run(
+        None, positive, "of the final F in Ha/atom; sets samples", on.TARGET
+    )
     batchsize: int = _run(256, whole(2, MAX_BATCH), "samples per accumulation step", on.MODEL)
     seed: int = _run(42, whole(0), "seed of all random numbers", on.SAMPLING)
     pretrain: int | None = _run(

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from tfhydro.config.config import Config
-from tfhydro.config.fields import FIELDS, STARTS, Architecture, MachineOptions, parse_option
+from tfhydro.config.fields import (
+    FIELDS,
+    STARTS,
+    AnsatzOptions,
+    Architecture,
+    MachineOptions,
+    parse_option,
+)
 from tfhydro.config.notices import notice
 from tfhydro.config.options import items
 from tfhydro.errors import InputError, log
@@ -59,6 +66,10 @@ def scan(
         find_start(point)  # Bad start weights would fail every point.
     make_folder(Path(out))
     callbacks = list(callbacks)
+    # A point that has begun keeps the networks that the preset chose for it then.
+    kept = {*STARTS, "seed"} | (
+        set(AnsatzOptions.names()) - config.given.keys() if preset else set()
+    )
     points = []
     for number, point in enumerate(mine, 1):
         folder = folders[point]
@@ -66,7 +77,7 @@ def scan(
         entry = {"rs": point.rs, "rho": point.rho, "T": point.T, "folder": str(folder.path)}
         entry["status"] = "done"
         try:
-            entry |= _finish(point, folder, {} if preset else folders, callbacks)
+            entry |= _finish(point, folder, {} if preset else folders, callbacks, kept)
         except Terminated:
             raise
         except Locked as error:
@@ -106,7 +117,11 @@ def _own_seed(point: Config) -> int:
 
 
 def _finish(
-    point: Config, folder: RunFolder, neighbours: dict[Config, RunFolder], callbacks: list[Any]
+    point: Config,
+    folder: RunFolder,
+    neighbours: dict[Config, RunFolder],
+    callbacks: list[Any],
+    kept: set[str],
 ) -> dict[str, Any]:
     records = {name: getattr(point, name) for name in ("state_log", "track")}
     own = {name: folder.path / Path(path).name for name, path in records.items() if path}
@@ -115,7 +130,7 @@ def _finish(
         old = Config(**saved)
         if old.seed not in (config.seed, point.seed):  # Version 0.1 gave all the scan's own.
             raise InputError(f"it was begun with another seed than {point.seed}; use another out")
-        config = config.replace(**{name: getattr(old, name) for name in (*STARTS, "seed")})
+        config = config.replace(**{name: getattr(old, name) for name in kept})
         started = start_in(folder, config).config
         if (result := folder.result()) and _is_enough(result, old, config):
             _notice_late(old, started, result)

@@ -13,7 +13,6 @@ from tfhydro.storage.locate import read_model, shipped
 from tfhydro.units import KB
 
 _BATCH, _MODEST_CUTOFF = 384, 13
-_ATOM_SAMPLES = 2**17  # Atoms times samples: these give F to about 0.0005 Ha/atom.
 _COUPLING_PER_MAP, _MOST_MAPS = 2.0, 24
 """Lean maps cost little beside the orbitals, so there are twice as many as by default."""
 
@@ -21,6 +20,10 @@ _COUPLING_PER_MAP, _MOST_MAPS = 2.0, 24
 def distance(a: SystemOptions, b: SystemOptions) -> float:
     """Between two state points, in the logarithms of density and temperature."""
     return math.hypot(3 * math.log(a.rs / b.rs), math.log(a.T / b.T))
+
+
+def _coupling(point: SystemOptions) -> float:
+    return 1 / (point.rs * KB * point.T)
 
 
 @functools.cache
@@ -41,8 +44,16 @@ def with_preset(name: str | None, options: dict[str, Any]) -> dict[str, Any]:
     gaps = {k: (distance(c, wanted), abs(c.n - wanted.n)) for k, c in _table_models().items()}
     nearest = min(gaps, key=gaps.__getitem__)
     further = round(10 * min(gaps[nearest][0], 3))
-    preset: dict[str, Any] = {"pretrain": 16 + further, "epoch": 12 + further}
-    preset["samples"] = _BATCH * math.ceil(_ATOM_SAMPLES / wanted.n / _BATCH)
+    # A weakly coupled flow has little to learn, and its hot orbitals are costly.
+    pretrain = min(16 + further, math.ceil(3 * _coupling(wanted)))
+    preset: dict[str, Any] = {"pretrain": pretrain, "epoch": 12 + further}
+    if "epoch" not in wanted.given:
+        preset["overtime"] = 60
+    if not wanted.epoch:
+        preset["samples"] = 16384
+    elif not wanted.samples:
+        # F's scatter grows once the electrons are hot.
+        preset["target_error"] = round(7e-4 * max(1, math.sqrt(wanted.T / 6e4)), 5)
     if not wanted.twist_average:
         preset["twist_shift"] = 0.25
     if not options.keys() & {"batchsize", "walker", "batch"}:
@@ -62,6 +73,6 @@ def _lean(wanted: Config) -> dict[str, int]:
         if not wanted.given.keys() & sizes:
             lean[f"{network}_depth"] = 0
     if (lean | wanted.given).get("flow_depth") == 0:
-        maps = round(1 / (wanted.rs * KB * wanted.T) / _COUPLING_PER_MAP)
+        maps = round(_coupling(wanted) / _COUPLING_PER_MAP)
         lean["flow_steps"] = min(max(maps, 2), _MOST_MAPS)
     return lean

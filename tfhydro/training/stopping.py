@@ -1,14 +1,15 @@
-"""Stopping a run between two steps: on a signal, or in time for a deadline."""
+"""Stopping a run between two steps: on a signal, in time for a deadline, or once F is flat."""
 
 import contextlib
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfhydro.errors import RunError
+from tfhydro.storage.pedigree import FEWEST_STEPS, trend
 
 
 class Terminated(RunError):
@@ -33,6 +34,11 @@ def deferred_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def in_overtime(free: Sequence[float], left: int) -> bool:
+    """Whether F, given for each step, calls for one more of the steps that are `left`."""
+    return left > 0 and len(free) >= FEWEST_STEPS and bool(trend(free))
 
 
 class Clock:

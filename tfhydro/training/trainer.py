@@ -12,7 +12,7 @@ import numpy as np
 
 from tfhydro.config.cautions import cautions
 from tfhydro.config.config import Config
-from tfhydro.config.fields import STARTS, parse_option
+from tfhydro.config.fields import MAX_SAMPLES, STARTS, parse_option
 from tfhydro.config.options import MODE, NETWORKS, checked
 from tfhydro.errors import log, warn
 from tfhydro.formats.files import PathLike
@@ -27,14 +27,14 @@ from tfhydro.storage.stored import Stored
 from tfhydro.training.callbacks import Callback, evaluation_seed
 from tfhydro.training.recorders import recorders
 from tfhydro.training.resuming import check_nothing_lost, notice_start, start_in
-from tfhydro.training.stopping import Clock, Terminated, deferred_signals
+from tfhydro.training.stopping import Clock, Terminated, deferred_signals, in_overtime
 from tfhydro.units import RYDBERGS
 
 if TYPE_CHECKING:
     from tfhydro.model.model import Model
 
 
-_SAVE_SECONDS = 60.0
+_SAVE_SECONDS, _STEPS_FOR_VARIANCE = 60.0, 10
 _ROWS_IN_CHECKPOINT = 100
 """Enough to mend the end of a data.txt that a crash cut short."""
 
@@ -101,6 +101,7 @@ class Trainer:
         self.iteration = checkpoint.step if checkpoint else 0
         self.resumed = start.resumed
         self._free: list[float] = []
+        self._variances = deque(progress.get("variances", ()), _STEPS_FOR_VARIANCE)
         self._warm = bool(progress.get("warm", "flow" in self.model.pedigrees))
         self._pretrained = int(progress.get("pretrained", 0))
         self._pretraining = progress.get("phase", "pretrain") == "pretrain" and not self.iteration
@@ -134,6 +135,8 @@ class Trainer:
         self.iteration += 1
         self._pretraining = False
         self._free.append(metrics["f"] / RYDBERGS)
+        samples = self.model.config.batchsize * self.model.config.acc_steps
+        self._variances.append(float(samples * (metrics["f_err"] / RYDBERGS) ** 2))
         self._judge()
         if self._folder is not None:
             self._rows.append(format_row(self.iteration, LOG_COLUMNS, metrics))
@@ -221,9 +224,9 @@ class Trainer:
     def _train(self, until: int, clock: Clock, signals: list[int]) -> None:
         config, layout = self.model.config, self.model.layout
         first, stop = self.iteration + 1, self._pretraining
-        if 0 < until < first:
+        if 0 < until < first and not self._goes_on(until):
             log.info(f"step {until} is already reached; a larger epoch trains further")
-        while self.iteration < until and not layout.any(stop or bool(signals)):
+        while self._goes_on(until) and not layout.any(stop or bool(signals)):
             began = time.monotonic()
             metrics = self.step()
             clock.count(time.monotonic() - began)
@@ -238,9 +241,13 @@ class Trainer:
             stop = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
             self._save_if_due(self.iteration)
             evaluation = self._final_samples() / (config.batchsize * config.acc_steps)
-            if not stop and self.iteration < until and not clock.allows(1 + evaluation):
+            if not stop and self._goes_on(until) and not clock.allows(1 + evaluation):
                 log.info(f"max_minutes ends training after step {self.iteration} of {until}")
                 stop = True
+
+    def _goes_on(self, until: int) -> bool:
+        left = until + self.model.config.overtime - self.iteration
+        return self.iteration < until or in_overtime(self._free, left)
 
     def snapshot(self, **progress: Any) -> Stored:
         """All that a continuation needs. Every host must call this together."""
@@ -249,6 +256,7 @@ class Trainer:
             "pretrained": self._pretrained,
             "warm": self._warm,
             "rows": list(self._rows),
+            "variances": list(self._variances),
         }
         return self.model.stored(step=self.iteration, carry=self._engine.carry(), progress=progress)
 
@@ -272,6 +280,10 @@ class Trainer:
 
     def _final_samples(self) -> int:
         config = self.model.config
+        if config.target_error and self._variances and not config.samples:
+            needed = np.mean(self._variances) / config.target_error / config.target_error
+            batches = np.ceil(needed / config.batchsize).clip(1, MAX_SAMPLES // config.batchsize)
+            return config.batchsize * int(batches)
         return config.samples or config.batchsize * min(max(self.iteration // 10, 1), 16)
 
     def _evaluate(self) -> Result:
