@@ -245,6 +245,7 @@ def test_scan_bench_and_plan_take_the_preset(cli, monkeypatch):
     asked = []
     planned = {"tensors": [], "chunks": {}, "peak_bytes": 0}
     timed = {"stages": {}, "ms_per_sample": 0, "compile_s": 0, "peak_rss_mb": 0}
+    timed |= {"gain": None, "limit": "flow"}
     monkeypatch.setattr(planning, "plan", lambda c: asked.append(c) or planned)
     monkeypatch.setattr(benchmark, "bench", lambda c, **_: asked.append(c) or timed)
     for command in ("plan", "bench"):

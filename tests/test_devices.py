@@ -78,7 +78,7 @@ def test_the_default_scores_are_small_enough_to_gather_whole():
 
 def test_a_gpus_route_with_complex_orbitals_has_gpu_kernels(monkeypatch):
     options = {"chunk": 2, "twist_average": True, "orbital": "dft", "scf_cycles": 2, "batchsize": 4}
-    trainer = tfhydro.Trainer(small.config(**options))
+    trainer = tfhydro.Trainer(small.config(**options, flow_depth=0, flow_gated=True))
     # Beside a GPU, kernels are traced afresh and not taken from the CPU's cache.
     card = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: [card])

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tfhydro
+from tfhydro.numerics.derivatives import by_hand
 from tfhydro.storage.locate import read_model, shipped
 
 WEIGHTS = resources.files("tfhydro.weights")
@@ -37,8 +38,10 @@ def test_a_shipped_flow_that_does_not_fit_is_refused_with_the_way_out(gates, ste
 def test_the_most_strained_flow_keeps_away_from_folds():
     """A map folds at a strain of 1. Release 0.1 had 0.66 at this quantile, and folded."""
     model = tfhydro.load("n14-rs2-T10000-twist")
-    flat, rng = model.flats()["flow"], np.random.default_rng(0)
-    points = rng.random((1000, 1, 14, 3)) * model.system.L
-    strain = [model.flow.density(flat, tf.constant(x), False).strain for x in points]
+    points = np.random.default_rng(0).random((1000, 14, 3)) * model.system.L
+    # Asked for nothing else, the compiler leaves out the backward pass.
+    flat, density = model.flats()["flow"], by_hand()(model.flow.density)
+    kernel = tf.function(lambda x: density(flat, x, False).strain, jit_compile=True)
+    strain = [kernel(x) for x in np.split(points, 250)]
     quantiles = np.quantile(np.concatenate(strain), [0.99, 1], axis=0)
     assert quantiles[0].max() < 0.5 and quantiles[1].max() < 0.7

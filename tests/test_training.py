@@ -6,9 +6,11 @@ import small
 import tensorflow as tf
 
 import tfhydro
+from tfhydro.devices.layout import BLOCKS, Layout
 from tfhydro.errors import RunError, TfhydroWarning
 from tfhydro.networks.wavefunction import CUSP_CONDITIONS
 from tfhydro.numerics import kernels
+from tfhydro.tools.benchmark import limiting_block
 from tfhydro.training.engine import Engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:the topmost levels")
@@ -107,12 +109,20 @@ def test_samples_depend_on_the_seed_and_index_alone(reference):
 
 
 def test_bench_times_every_stage_and_keeps_the_weights(reference):
-    model = reference.fresh()
+    model = reference.fresh(Layout("CPU:0", placement={"flow": "CPU:1"}))
     report = tfhydro.bench(model, steps=1)
     assert {"nuclei", "orbitals", "electrons", "local_energy", "update"} < report["stages"].keys()
-    assert all(stage["device"] == "CPU:0" for stage in report["stages"].values())
+    for stage in report["stages"].values():
+        assert stage["device"] == ("CPU:1" if stage["block"] == "flow" else "CPU:0")
+    assert report["gain"] > 0 and report["limit"] in BLOCKS
     assert not model.surface[1:].any()
     np.testing.assert_equal(model.arrays(), reference.start)
+
+
+def test_the_limit_is_the_longest_block_of_the_busiest_device():
+    rows = [("flow", "B", 5), ("orbitals", "A", 3), *[("wavefunction", "A", 2)] * 2]
+    stages = [dict(zip(("block", "device", "ms_per_sample"), row, strict=True)) for row in rows]
+    assert limiting_block(stages) == "wavefunction" and limiting_block(stages[:2]) == "flow"
 
 
 def test_chunks_and_float64_give_the_same_samples(reference):

@@ -41,6 +41,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         f"whole step {report['ms_per_sample']:.3g} ms/sample, "
         f"compilation {report['compile_s']:.1f} s, peak memory {report['peak_rss_mb']:.0f} MB"
     )
+    gain = f"{report['gain']:.2f} times as fast as on one device; " if report["gain"] else ""
+    print(f"{gain}the limit is the block {report['limit']}")
     return report
 
 

@@ -62,8 +62,9 @@ def optimizer(
     batch = config.acc_steps * (4 * config.walkers if smooth else config.batchsize)
     caution = min(1.0, batch / _FULL_BATCH)
     rate = caution * ours.rate / loss_unit(config) / (KB * config.T if smooth else 1)
-    if config.system == "electron_gas" and block == "wavefunction":
-        rate *= (config.rs / _TUNED_AT) ** 2  # With no atoms, every gap goes as 1/rs².
+    dense = config.rs < _TUNED_AT and not config.wfn_depth
+    if block == "wavefunction" and (config.system == "electron_gas" or dense):
+        rate *= (config.rs / _TUNED_AT) ** 2  # With no atoms, or crushed ones, gaps go as 1/rs².
 
     def given(name: str, default: float | None) -> float | None:
         value = getattr(config, f"{name}_{SUFFIXES[block]}")
