@@ -59,7 +59,9 @@ def counted(function: Callable[..., Any], *arguments: Any) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="n14-rs1.86-T31250-twist")
-    model = tfhydro.load(parser.parse_args().model)
+    parser.add_argument("options", nargs="*", metavar="NAME=VALUE", help="such as wfn_depth=0")
+    args = parser.parse_args()
+    model = tfhydro.load(args.model, **dict(option.split("=", 1) for option in args.options))
     config, pipeline, plain = model.config, model.pipeline, model.pipeline.stage
     report, operations = tfhydro.bench(model, steps=5), Counter()
     square = np.ones((3000, 3000), np.float32)

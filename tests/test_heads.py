@@ -45,6 +45,7 @@ def test_a_lean_model_takes_the_heads_of_any_other_and_is_not_converged(tmp_path
     for block in ("flow", "wavefunction"):
         heads = {k: x for k, x in stored.blocks[block].items() if k.endswith("radial")}
         np.testing.assert_equal(model.arrays()[block], heads)
+    assert stored.config.flow_h1size != model.config.flow_h1size == tfhydro.Config().flow_h1size
     converged, warnings = model.judge()
     assert converged is False and "cut down" in warnings[0]
     model.save(tmp_path / "lean.pkl")

@@ -7,14 +7,16 @@ import tempfile
 
 import benchmark_sizes
 import benchmark_startup
+import numpy as np
 from kept_rows import INDEX, rows_of
 
 import tfhydro
-from checks import concise, table
+from checks import concise, preset, table
 
 SIZES = ["n=14", "batchsize=2560", "n=32 batchsize=64", "n=54 batchsize=32", "n=128 batchsize=8"]
 BESIDE_JAX = {"classic": "ansatz=classic batchsize=16 mc_therm=0", "defaults": ""}
-CASES = [*SIZES, *BESIDE_JAX, "startup", "five minutes"]
+PRESET = ["preset n=32", "streams", *preset.CORNERS]
+CASES = [*SIZES, *BESIDE_JAX, "startup", "five minutes", *PRESET]
 JAX = """python main.py num=14 rs=1.86 T=31250 flow.depth=3 flow.h1size=64 mc.steps_e=400 \\
     mc.therm=0 batchsize=16 lcao.batchsize=16 epoch=3"""
 """Gives the stored case "jax": the faster of the two steps after the first. It ran on JAX 0.10.2,
@@ -22,6 +24,12 @@ with its calls of `jax.tree_map` and `jnp.clip` brought up to date."""
 
 
 def measure(case: str) -> dict:
+    if case.startswith("preset n="):
+        return preset.beside_release(int(case.removeprefix("preset n=")))
+    if case in preset.CORNERS:
+        return preset.corner(case)
+    if case == "streams":
+        return preset.against_streams()
     if case == "five minutes":
         trainer = tfhydro.Trainer(tfhydro.Config(max_minutes=5))
         trainer.run()
@@ -51,4 +59,30 @@ is {jax / classic:.0f}-fold**; the rest is mostly from direct sampling.
 
 ```sh
 {JAX}
-```"""
+```
+
+{preset_section(results)}"""
+
+
+def preset_section(results: dict) -> str:
+    found, loss = results["preset n=32"], concise(results["streams"]["loss"])
+    figures = {
+        "ms for each sample of a step": found["ms"],
+        "error² × seconds of F, in 10⁻⁶ and to ±12%": np.multiply(found["cost"], 1e6),
+        "seconds to the end of the first step": found["first"],
+    }
+    rows = [[k, f"{a:.3g}", f"{b:.3g}", f"{a / b:.1f}"] for k, (a, b) in figures.items()]
+    corners = [
+        [f"`{k}`", run["steps"], concise(run["F"]), run["converged"], run["failed"]]
+        for k, run in results.items()
+        if k in preset.CORNERS
+    ]
+    return f"""**The preset** at n = 32, rs = 1.9 and 8000 K, in CPU time on one core with no cache,
+in turns with that of {preset.RELEASE}. A walker has 4 draws there, and 12 here.
+
+{table(["`--preset eos`", preset.RELEASE, "now", "gain"], rows)}
+
+Its bound lies {loss} above that of a backflow with streams, after equal steps and on the same
+samples. Other sizes were not timed. Far from the shipped models, 1536 final samples give:
+
+{table(["state point", "joint steps", "F", "converged", "failed samples"], corners)}"""

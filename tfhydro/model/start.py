@@ -7,7 +7,7 @@ from tfhydro.config.config import Config
 from tfhydro.config.fields import FIELDS, Architecture
 from tfhydro.config.options import NETWORKS, SUFFIXES
 from tfhydro.errors import InputError
-from tfhydro.model.transfer import ansatz_options, assign_stored, read_for
+from tfhydro.model.transfer import SIZES, ansatz_options, assign_stored, read_for
 from tfhydro.model.weights import Weighted
 from tfhydro.storage.stored import Stored, count_maps
 
@@ -58,6 +58,9 @@ def find_start(config: Config) -> Start:
         theirs |= ansatz_options(stored, blocks or NETWORKS)
         if "flow" in (blocks or NETWORKS) and (maps := count_maps(stored.blocks.get("flow", {}))):
             theirs["flow_steps"] = maps
+    for depth, *streams in (SIZES["flow"], SIZES["wavefunction"]):
+        if config.given.get(depth) == 0:
+            theirs = {name: value for name, value in theirs.items() if name not in streams}
     if theirs.get("flow_steps", 0) <= _completed(config, theirs).default_maps():
         theirs.pop("flow_steps", None)  # They fill the first of the default's maps.
     return Start(_completed(config, theirs), origins)
