@@ -12,8 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 import tfhydro
+from tfhydro.networks.correlated import Correlated, State
 from tfhydro.networks.slater import Determinant, determinants
 from tfhydro.numerics.derivatives import by_hand
+from tfhydro.orbitals.response import response
 from tfhydro.variational.pipeline import make_keys
 
 
@@ -66,6 +68,11 @@ def main() -> None:
     phi = determinants(s, twist, orbitals.coefficients, k)
     x = export(folder / "electrons", electrons, flats["wavefunction"], phi, keys)
     export(folder / "local_energy", local_energy, flats["wavefunction"], phi, x)
+    psi = Correlated(
+        model.orbitals.basis, model.system.rs, model.system.nuclei, model.flow.precision
+    )
+    state = State(phi, response(psi.basis, s, twist, orbitals.coefficients, orbitals.levels, k))
+    export(folder / "paths", lambda *x: psi(*x).kinetic, tf.constant(psi.cusps + 0.01), state, x)
 
 
 if __name__ == "__main__":

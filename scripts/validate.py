@@ -24,6 +24,7 @@ import psutil
 CHECKS = [
     "shipped",
     "exact",
+    "structure",
     "size",
     "orbitals",
     "models",

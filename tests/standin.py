@@ -16,7 +16,7 @@ from tfhydro.formats.logs import LOG_COLUMNS
 from tfhydro.model import transfer
 from tfhydro.model.start import Start, find_start
 from tfhydro.model.weights import Weighted
-from tfhydro.results.result import QUANTITIES, Result
+from tfhydro.results.result import QUANTITIES, Result, SecondOrder
 from tfhydro.results.samples import Samples
 from tfhydro.results.statistics import Estimate
 from tfhydro.storage.stored import encode
@@ -64,16 +64,20 @@ class Model(Weighted):
     def loss(self):
         return float(np.mean(self.blocks["wavefunction"]["head/w"] ** 2))
 
-    def evaluate(self, samples, *, seed=0, second_order=False, max_minutes=None, progress=None):
+    def evaluate(self, samples, *, seed=0, second_order=False, states=16, progress=None, **_):
         report(progress, samples)
         self.seeds.append(seed)
         c = self.config
         state = {"n": c.n, "rs": c.rs, "T": c.T, "isotope": c.isotope, "twist": c.twist_shift}
         estimates = dict.fromkeys(QUANTITIES, Estimate(self.loss(), samples**-0.5))
+        if second_order:
+            own = dict.fromkeys("FEP", Estimate(self.loss() - 0.01, states**-0.5))
+            term = SecondOrder(**own, corrected=own, parts={}, states=states, acceptance=0.8)
+            estimates["second_order"] = term
         result = Result(**state, **estimates, samples=samples, failed_samples=0, cov_EP=0.0)
         return self.judged(result, ())
 
-    def sample(self, count, *, seed=0, energies=0, progress=None):
+    def sample(self, count, *, seed=0, energies=0, progress=None, **_):
         report(progress, count)
         x = np.random.default_rng(seed).uniform(0, 4, (count, self.config.n, 3))
         samples = Samples(x, np.zeros(x.shape[:2], int), x, 4.0, np.arange(count), seed=seed)

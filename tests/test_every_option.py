@@ -57,7 +57,7 @@ BUILT = {
 }
 LOOP = {
     "epoch": 15, "samples": 77, "max_minutes": 1e-9, "protons": "../a.xyz",
-    "overtime": 2, "target_error": 0.01,
+    "states": 16, "overtime": 2, "target_error": 0.01,
     "save_every": 3, "keep": 2, "validate_every": 2, "validate_samples": 9, "state_log": "log",
     "state_every": 2, "state_mode": "write", "track": "t.jsonl", "tensorboard": True,
 } | dict.fromkeys(STARTS, "../start")
@@ -212,7 +212,8 @@ def test_an_option_changes_what_a_run_leaves_or_gets_a_note(options, tmp_path, m
             files = sorted(path for path in Path().rglob("*") if path.is_file())
             logs = [path.read_text() for path in files if path.suffix == ".txt"]
             result = tfhydro.Result.from_dict(RunFolder("run").result())
-            return digest([[str(x) for x in files], logs, result.samples, read_model("run").blocks])
+            sizes = result.samples, result.second_order
+            return digest([[str(x) for x in files], logs, sizes, read_model("run").blocks])
 
     usual, wrong = left(options), []
     for name, value in LOOP.items():

@@ -1,4 +1,4 @@
-"""The second-order term of two electrons, through the whole command."""
+"""The correction of two electrons, through the whole command."""
 
 import json
 
@@ -6,71 +6,128 @@ import numpy as np
 import pytest
 import small
 import tensorflow as tf
-from scipy import stats
+from graphs import without_gpu_kernel
+from scipy import special, stats
 
 import tfhydro
 from tfhydro.analysis import eos
 from tfhydro.cli.main import main
-from tfhydro.physics.cell import integer_ball
+from tfhydro.physics.cell import integer_ball, minimum_image
 from tfhydro.physics.ewald import MADELUNG
-from tfhydro.sampling import direct
-from tfhydro.units import GPA, box_length
+from tfhydro.units import GPA, KB, box_length
+from tfhydro.variational import correction, paths
+
+pytestmark = pytest.mark.filterwarnings("ignore::tfhydro.TfhydroWarning")
+
+GAS = small.config(system="electron_gas", n=2, rs=2, T=1, Emax=6, epoch=0, samples=256, chunk=16)
+L = box_length(2, 2)
 
 
-def exact_pair(L):
-    """The ground state of two electrons per electron, extrapolated in one over the waves."""
-    found = []
-    for m in (integer_ball(16), integer_ball(32)):
-        transfers = ((m[:, None] - m) ** 2).sum(axis=-1)
-        matrix = (transfers > 0) / (np.pi * L * np.maximum(transfers, 1))
-        matrix += np.diag((2 * np.pi / L) ** 2 * (m**2).sum(axis=1))
-        found.append((1 / len(m), np.linalg.eigvalsh(matrix)[0]))
-    return (np.polyfit(*np.transpose(found), 1)[1] + MADELUNG / L) / 2
+def levels(L, m, total=(0, 0, 0)):
+    """Of the relative motion, for this total momentum, in the plane waves m."""
+    transfers = ((m[:, None] - m) ** 2).sum(axis=-1)
+    matrix = (transfers > 0) / (np.pi * L * np.maximum(transfers, 1))
+    matrix += np.diag((2 * np.pi / L) ** 2 * ((m - np.divide(total, 2)) ** 2).sum(axis=1))
+    return np.linalg.eigh(matrix + MADELUNG / L * np.eye(len(m)))
 
 
-def unlucky(draw):
-    digits = tf.reduce_sum(draw.positions, axis=[1, 2]) * 1000 % 1
-    return draw._replace(unsolved=tf.cast((digits > 0.5) & (digits < 0.51), tf.float64))
+def free_energy(L, beta):
+    """Per electron, extrapolated in one over the waves."""
+    found, totals = [], integer_ball(20)
+    centre = (np.pi / L) ** 2 * (totals**2).sum(axis=1)
+    for m in (integer_ball(11), integer_ball(24)):
+        by_parity = np.array([levels(L, m, np.arange(3) < odd)[0] for odd in range(4)])
+        energies = by_parity[(totals % 2).sum(axis=1)] + centre[:, None]
+        found.append((1 / len(m), -special.logsumexp(-beta * energies) / beta))
+    return np.polyfit(*np.transpose(found), 1)[1] / 2
 
 
-@pytest.mark.filterwarnings("ignore::tfhydro.TfhydroWarning")
-def test_the_command_corrects_two_electrons_and_stores_the_term(tmp_path, capsys, monkeypatch):
-    gas = small.config(
-        system="electron_gas", n=2, rs=2, T=1, Emax=1, epoch=0, samples=256, chunk=16
+def assert_exact(term, T, limit):
+    """`limit` is in Ha, for F, E and PV."""
+    beta, up, volume = 1 / (KB * T), 1.001, L**3 / 2 / GPA
+    F, hot, large = (free_energy(*x) for x in ((L, beta), (L, beta / up), (L * up, beta)))
+    exact = [F, (F - hot / up) / (1 - 1 / up), (F - large) / (up**3 - 1)]
+    found, errors = np.transpose(list(term.corrected.values())) * [1, 1, volume]
+    assert (abs(found - exact) < limit + 2 * errors).all() and (errors < 2 * limit).all()
+
+
+@pytest.fixture(scope="module")
+def cold(tmp_path_factory):
+    """A run that ended with its correction."""
+    folder = tmp_path_factory.mktemp("cold")
+    trainer = tfhydro.Trainer(GAS.replace(states=32), out=folder)
+    return folder, trainer.model, trainer.run()
+
+
+def test_two_cold_electrons_are_corrected_to_their_exact_values(cold):
+    folder, model, result = cold
+    assert result.second_order.F.value < -0.002 and result.second_order.states == 32
+    assert result.second_order.acceptance == pytest.approx(0.8, abs=0.1)
+    assert_exact(result.second_order, 1, 1e-4)
+    assert eos(folder)["second_order_F"][0] == pytest.approx(result.second_order.F.value, rel=1e-5)
+    for evaluation, _ in model._correction._graphs.values():
+        (graph,) = evaluation._traced._list_all_concrete_functions()
+        assert not without_gpu_kernel(graph)
+
+
+def test_two_hot_electrons_are_corrected_to_their_exact_values():
+    """One draw in a hundred is also called incomplete, and those states are counted."""
+
+    def unlucky(*arguments):
+        drawn = plain(*arguments)
+        return drawn._replace(complete=tf.reduce_sum(drawn.z, axis=[1, 2]) * 1000 % 1 > 0.01)
+
+    with pytest.MonkeyPatch.context() as patch:
+        plain = paths.draw_slater
+        patch.setattr(paths, "draw_slater", unlucky)
+        model = tfhydro.Model(GAS.replace(T=100000))
+        term = model.evaluate(256, second_order=True, states=512).second_order
+    assert_exact(term, 100000, 1e-3)
+    assert stats.binomtest(term.failed_states, 512, 1 - 0.99**4).pvalue > 0.003
+
+
+def test_saved_samples_have_the_exact_correlation_hole(cold, tmp_path):
+    m, out = integer_ball(24), tmp_path / "samples.npz"
+    ground = levels(L, m)[1][:, 0]
+    exact = ground @ ((m[:, None] - m == [1, 0, 0]).all(axis=-1)) @ ground
+    assert (
+        main(["sample", str(cold[0]), "--samples", "8192", "--chunk", "16", "--out", str(out)]) == 0
     )
-    tfhydro.Trainer(gas, out=tmp_path).run()
+    x = np.load(out)["electrons"]
+    waves = np.cos(2 * np.pi / L * minimum_image(x[:, 0] - x[:, 1], L)).mean(axis=1)
+    error = waves.std() / 8192**0.5
+    assert abs(waves.mean() - exact) < 3 * error < -exact / 3
 
-    def evaluate(*options):
-        common = "--second_order", "--json", "--chunk", "16"
-        assert main(["evaluate", str(tmp_path), *common, *options]) == 0
-        return tfhydro.Result.from_dict(json.loads(capsys.readouterr().out))
 
-    result = evaluate("--samples", "4096")
-    shift, L = result.second_order, box_length(2, 2)
-    miss = result.F.value - exact_pair(L)
-    assert miss > 10 * result.F.error and abs(miss + shift.F.value) < miss / 4
-    assert shift.states == 512 and shift.acceptance > 0.88
-    assert shift.E.value == pytest.approx(shift.F.value, rel=1e-3)
-    # By the virial theorem V = 2E + L ∂E/∂L, and V's shift follows from those of E and P.
-    miss = (
-        result.Vee.value - 2 * exact_pair(L) - (exact_pair(L * 1.001) - exact_pair(L / 1.001)) * 500
+def test_a_stopped_correction_keeps_its_work_and_the_command_goes_on(cold, capsys, monkeypatch):
+    folder, model, _ = cold
+
+    def stop(done, total):
+        if (done, total) == (32, 48):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        model.evaluate(384, second_order=True, run=folder, progress=stop)
+    hurried = model.evaluate(
+        256, seed=1, second_order=True, states=999, max_minutes=1e-6, run=folder
     )
-    assert abs(miss + 2 * shift.E.value - 1.5 * L**3 * shift.P.value / GPA) < miss / 4
+    assert hurried.second_order.states == 16
 
-    assert evaluate("--samples", "8192", "--max_minutes", "1e-6").second_order.states < 100
-    records = [json.loads(x) for x in (tmp_path / "second_order.jsonl").read_text().splitlines()]
-    assert [(x["step"], x["changed"]) for x in records] == [(0, {})] * 2
-    stored = eos(tmp_path)["second_order_F"][0]
-    assert stored == pytest.approx(shift.F.value, rel=1e-5)
-
-    with monkeypatch.context() as patch:  # One draw in a hundred is called unsolved.
-        plain = direct._independent
-        patch.setattr(direct, "_independent", lambda x, *rest: unlucky(plain(x, *rest)))
-        failed = evaluate("--samples", "2048").second_order
-    assert shift.failed_states == 0 and failed.states == 256
-    assert stats.binomtest(failed.failed_states, 256, 1 - 0.99**50).pvalue > 0.003
-
-    alone, split = (
-        evaluate("--samples", "512", *devices).second_order for devices in ((), ("--devices", "2"))
+    firsts, measure = [], correction.Correction._round
+    monkeypatch.setattr(
+        correction.Correction, "_round", lambda *x: firsts.append(x[-1]) or measure(*x)
     )
-    assert split.states == alone.states and pytest.approx(alone.F, rel=1e-3) == split.F
+    options = "--second_order --json --chunk 16 --samples 384 --devices 2"
+    assert main(["evaluate", str(folder), *options.split()]) == 0
+    resumed = tfhydro.Result.from_dict(json.loads(capsys.readouterr().out)).second_order
+    assert firsts == [32] and resumed.states == 48
+    for path in folder.glob("correlated/*seed0.npz"):
+        path.write_bytes(path.read_bytes()[:100])
+    model._shelves.clear()
+    with pytest.warns(tfhydro.TfhydroWarning, match="damaged"):
+        whole = model.evaluate(384, second_order=True, run=folder).second_order
+    np.testing.assert_allclose(
+        [*whole.corrected.values()], [*resumed.corrected.values()], rtol=1e-3
+    )
+    (record,) = map(json.loads, (folder / "second_order.jsonl").read_text().splitlines())
+    assert (record["step"], record["changed"]) == (0, {})

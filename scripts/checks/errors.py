@@ -3,8 +3,7 @@
 import numpy as np
 
 import tfhydro
-from checks import less, options
-from checks.orbitals import COLD, WARM, seeded
+from checks import RUNS, less, options
 from tfhydro import analysis
 from tfhydro.analysis.structure.correlations import uniform_fraction
 from tfhydro.results.statistics import covering, estimate, independent, less_controls
@@ -22,7 +21,7 @@ def coverage() -> dict:
     from tfhydro.results.thermodynamics import Terms
     from tfhydro.variational.controls import CONTROLS
 
-    model = tfhydro.load(WARM[0])
+    model = tfhydro.load("n14-rs1.86-T31250-twist")
     record, _ = model.evaluation.joined(list(model.evaluation.rounds(WALKERS * DRAWS, 0, DRAWS)))
     pool, controls = np.stack(record.terms, axis=1), record.readings[CONTROLS.name]
 
@@ -43,12 +42,20 @@ def coverage() -> dict:
 
 
 def second_order() -> dict:
-    """The least and the greatest scatter of a shift over seeds, in its stated errors."""
+    """The scatter of F, E and P in their errors, over the quarters of make_table.py's runs."""
+    from tfhydro.model.parts import system
+    from tfhydro.storage.locate import read_model
+    from tfhydro.variational.second_order import second_order as corrected
+    from tfhydro.variational.states import States
+
     ratios = []
-    for setting, exchange in ((WARM, 1), (WARM, 0.5), (WARM, 2), (COLD, 0.75), (COLD, 2)):
-        shifts = np.array([[*x.second_order.shifts().values()] for x in seeded(*setting, exchange)])
-        ratios += list(shifts[..., 0].std(axis=0, ddof=1) / (shifts[..., 1] ** 2).mean(0) ** 0.5)
-    return {"least": min(ratios), "greatest": max(ratios)}
+    for kept in sorted(RUNS.glob("*-eos/correlated/*-seed*.npz")):
+        tau = np.load(kept.with_name(f"{kept.name.partition('-')[0]}-relaxed.npz"))["tau"]
+        cell = system(read_model(kept.parents[1]).config)
+        quarters = zip(*(np.split(x, 4) for x in States(**np.load(kept))), strict=True)
+        found = np.array([[*corrected(States(*x), tau, cell).corrected.values()] for x in quarters])
+        ratios.append(found[..., 0].var(axis=0, ddof=1) / (found[..., 1] ** 2).mean(axis=0))
+    return {"runs": len(ratios), "ratios": np.sqrt(np.mean(ratios, axis=0)).tolist()}
 
 
 def samplers() -> dict:
@@ -98,10 +105,11 @@ def measure(case: str) -> dict:
 
 def section(results: dict) -> str:
     shares, ratios = (np.array([*results[k].values()]) for k in ("coverage", "trajectories"))
-    (least, greatest), sigmas = results["second_order"].values(), results["samplers"]["sigmas"]
+    (runs, (F, E, P)), sigmas = results["second_order"].values(), results["samplers"]["sigmas"]
     return f"""- Two errors cover {shares.min():.0%} to {shares.max():.0%} of means, from 16 to 4096
   samples. Those are redrawn from a pool, which cannot show events rarer than itself.
-- Second-order shifts scatter by {least:.1f} to {greatest:.1f} errors, over 8 or 10 seeds.
+- The corrected F, E and P scatter by {F:.1f}, {E:.1f} and {P:.1f} errors, over the quarters of
+  {runs} rows' states.
 - Three kinds of Markov chain match direct sampling within {sigmas:.1f}σ.
 - For Brownian trajectories, errors of structure are {ratios.min():.1f} to {ratios.max():.1f} times
   the scatter."""

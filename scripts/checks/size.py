@@ -1,43 +1,31 @@
 """Cell size.
 
-Larger cells less that of 14 atoms, at rs = 1.86 and the twist ¼: F and E in mHa/atom, and P.
+Larger cells less the smallest at their state point: F and E in mHa/atom, and P. The rows in
+`weights/` hold their commands.
 """
 
+import itertools
+
 import numpy as np
-from kept_rows import INDEX, WEIGHTS, keep, rows_of
-from make_table import Point, train, with_term
+from kept_rows import INDEX, WEIGHTS, name_of, rows_of
+from make_table import ROWS
 from pyscf.dft import libxc
 
-from checks import RUNS, exact, number, table
+from checks import concise, exact, less, number, table
 from tfhydro.analysis.rows.fermi_gas import fermi_energy
 from tfhydro.analysis.rows.finite_size import in_bulk, shifts
 from tfhydro.analysis.rows.row import Row
 
-LARGER = WEIGHTS / "larger_cells.csv"
-COLD = "--pretrain 30 --epoch 25 --samples 3072 --walker 32 --batch 4"
-HOT = "--pretrain 6 --epoch 20 --samples 3072 --walker 16 --batch 8"
-LARGEST = "--pretrain 12 --epoch 12 --samples 1024 --walker 16 --batch 4"
-POINTS = [
-    Point(1.86, 10000, LARGER, COLD, 384, 32),
-    Point(1.86, 31250, INDEX, None, 1024, 32),
-    Point(1.86, 31250, LARGER, LARGEST, 192, 54),
-    Point(1.86, 125000, LARGER, HOT, 384, 32),
-]
-CASES = {point.name: point for point in POINTS}
+
+def versions(row: Row) -> list[dict | None]:
+    """The bound, the same with the size correction, and any corrected values with it."""
+    bulk = in_bulk(row)
+    return [row.values, bulk.values, bulk.second_order and bulk.second_order.corrected]
 
 
-def measure(case: str) -> str:
-    """The data are kept as a row in weights/, so only its table is named."""
-    point, folder = CASES[case], RUNS / case
-    row = train(point, folder) if point.training else rows_of(point.table)[case]
-    keep(with_term(row, point, str(folder) if point.training else case), point.table)
-    return point.table.name
-
-
-def values(row: Row) -> np.ndarray:
-    """[(raw, size-corrected, second-order term), (F, E, P), (value, error)]."""
-    both = ([one.values[q] for q in "FEP"] for one in (row, in_bulk(row)))
-    return np.array([*both, row.second_order[:3]], float) * [[1e3], [1e3], [1]]
+def gaps(large: dict | None, small: dict | None) -> str:
+    scales = {"F": 1e3, "E": 1e3, "P": 1} if large and small else {}
+    return ", ".join(concise(less(large[k], small[k]), scale) for k, scale in scales.items())
 
 
 def ground_states() -> str:
@@ -53,18 +41,14 @@ def ground_states() -> str:
 
 
 def section(results: dict) -> str:
-    rows, lines = rows_of(INDEX) | rows_of(LARGER), []
-    for point in POINTS:
-        large, small = values(rows[point.name]), values(rows[point._replace(n=14).name])
-        gaps, errors = (large - small)[..., 0], np.hypot(large, small)[..., 1]
-        gaps[2], errors[2] = gaps[1] + gaps[2], np.hypot(errors[1], errors[2])
-        cells = [
-            ", ".join(f"{round(a)}({b:.0f})" for a, b in zip(*x, strict=True)).replace("-", "−")
-            for x in zip(gaps, errors, strict=True)
-        ]
-        lines.append([f"{point.n}, {point.T}", *cells])
-    return f"""{table(["n, T", "raw", "size-corrected", "and second order"], lines)}
+    earlier = rows_of(INDEX) | rows_of(WEIGHTS / "larger_cells.csv")
+    rows = [row for name, row in earlier.items() if name == name_of(row.n, row.rs, row.T)]
+    rows, lines = sorted([*rows, *rows_of(ROWS).values()], key=lambda row: (row.point, row.n)), []
+    for _, (small, *larger) in itertools.groupby(rows, key=lambda row: row.point):
+        for row in larger:
+            label = f"{row.n:g} − {small.n:g}, {row.rs:g}, {row.T:g}"
+            lines.append([label, *map(gaps, versions(row), versions(small))])
+    return f"""{table(["n, rs, T", "bound", "with the size correction", "corrected"], lines)}
 
-The last column is the true test, since the missing correlation may grow with n. It is too noisy to
-test E and P, and its difference in F for 32 atoms at 31250 K is unexplained. Size-corrected,
+The last column is the true test, since the missing correlation grows with n. Size-corrected,
 the exact cold gas at rs = 1, 2 and 5 is {ground_states()} mHa off Perdew and Wang's bulk."""

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--second_order",
         action="store_true",
-        help="also estimate what the bound misses, from one state for every 8 samples",
+        help="also measure the corrected values, on one correlated state for every 8 samples",
     )
     parser.add_argument("--max_minutes", metavar="X", help="the most time to spend on that")
     add_model(parser)
@@ -41,23 +41,33 @@ def frozen_model(args: argparse.Namespace) -> tuple["Model", int]:
     return model, seed
 
 
+def run_of(args: argparse.Namespace) -> str | None:
+    """The model's name, if it is a run folder."""
+    return args.model if RunFolder(args.model).checkpoints.paths() else None
+
+
 def run(args: argparse.Namespace) -> dict[str, Any]:
     samples = count("samples", args.samples, 2, MAX_SAMPLES)
     minutes = parse_option("max_minutes", args.max_minutes)
     if minutes and not args.second_order:
         notice(["max_minutes"], "it limits second_order")
         minutes = None
-    folder = RunFolder(args.model)
-    is_kept = args.second_order and folder.checkpoints.paths()
+    is_kept = args.second_order and run_of(args)
     stored = read_model(args.model, step=args.step) if is_kept else None
     model, seed = frozen_model(args)
     with Meter(shown=model.layout.is_chief, minutes=minutes) as meter:
         result = model.evaluate(
-            samples, seed=seed, second_order=args.second_order, max_minutes=minutes, progress=meter
+            samples,
+            seed=seed,
+            second_order=args.second_order,
+            max_minutes=minutes,
+            run=run_of(args),
+            progress=meter,
         )
     if stored and model.layout.is_chief:
         try:
-            keep_second_order(folder, stored, model.config, result.to_dict() | {"seed": seed})
+            record = result.to_dict() | {"seed": seed}
+            keep_second_order(RunFolder(args.model), stored, model.config, record)
         except (OSError, InputError, RunError) as error:
             warn(f"the second-order term was not stored with the run: {error}")
     Console().print(result)

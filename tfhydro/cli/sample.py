@@ -5,7 +5,7 @@ from typing import Any
 
 from tfhydro.analysis.structure.files import samples_suffix, write_samples
 from tfhydro.cli.arguments import add_model, count
-from tfhydro.cli.evaluate import frozen_model
+from tfhydro.cli.evaluate import frozen_model, run_of
 from tfhydro.cli.progress import Meter
 from tfhydro.config.fields import MAX_SAMPLES
 from tfhydro.formats.files import check_output, refuse_overwriting
@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const="64",
         help="add each snapshot's energy and electronic free energy, with errors (64 draws each)",
     )
+    parser.add_argument(
+        "--raw", action="store_true", help="save the bound's electrons, not the correlated ones"
+    )
     add_model(parser)
 
 
@@ -41,9 +44,13 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     refuse_overwriting(args.out, [vars(args)["option:protons"] or ""])
     check_output(args.out)
     model, seed = frozen_model(args)
-    samples_suffix(args.out, has_nuclei=model.config.system != "electron_gas")
+    suffix = samples_suffix(args.out, has_nuclei=model.config.system != "electron_gas")
+    electrons: dict[str, Any] = {
+        "correlated": suffix == ".npz" and not args.raw,
+        "run": run_of(args),
+    }
     with Meter(shown=model.layout.is_chief) as meter:
-        snapshots = model.sample(samples, seed=seed, energies=draws, progress=meter)
+        snapshots = model.sample(samples, seed=seed, energies=draws, progress=meter, **electrons)
     if model.layout.is_chief:
         write_samples(snapshots, args.out)
     config = model.config

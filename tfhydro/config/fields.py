@@ -183,6 +183,9 @@ class TrainingOptions(Group):
     samples: int | None = _run(
         None, whole(2, MAX_SAMPLES), "samples of the final evaluation", on.TRAINING
     )
+    states: int | None = _run(
+        None, whole(0, MAX_SAMPLES), "correlated states that correct it", on.TRAINING
+    )
     acc_steps: int = _run(1, whole(1, 64), "batches that make one update", on.STEP)
     walker: int | None = _run(None, whole(2, MAX_BATCH), "nuclear samples in a batch", on.MODEL)
     batch: int | None = _run(None, whole(1, MAX_BATCH), "electron samples for each", on.MODEL)

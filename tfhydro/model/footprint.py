@@ -13,6 +13,7 @@ from tfhydro.networks.equivariant import Equivariant
 from tfhydro.optim.matrix import SLICE, WHOLE_BYTES
 from tfhydro.orbitals.grid import grid_side
 from tfhydro.orbitals.hartree_fock import HIGHEST_TRANSFER
+from tfhydro.variational.paths import PATHS
 
 PROGRAM_BYTES = 1130 * 2**20
 """What tracing and compiling a step keep on the host, measured on a CPU."""
@@ -67,8 +68,11 @@ def workspace(config: Config, samples: Mapping[str, int]) -> list[Tensor]:
     live = samples["occupations"]
     attention = (live, config.nlayers * config.nheads, n, n)
     logits = (live, n, parts.level_count(config, basis))
-    backflow = parts.backflow_layer(config)
+    backflow, states = parts.backflow_layer(config), samples["wavefunction"] * bool(config.states)
+    jets = (states * PATHS, 13, n, basis.size + 4 * n)
+    paths = Tensor("paths", "wavefunction", "orbitals and pair terms", jets, 2 * real, 4, "chunk")
     return [
+        *([paths] if states else []),
         *streams("nuclear_density", "flow", parts.flow_layer(config), 2.5),
         *orbital_workspace(config, samples["orbitals"]),
         Tensor("occupation_density", "occupations", "attention", attention, real, 3, "chunk"),

@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfhydro.config.config import Config
-from tfhydro.config.fields import MachineOptions, check_count, parse_option
+from tfhydro.config.fields import Architecture, MachineOptions, check_count, parse_option
 from tfhydro.devices import hosts
 from tfhydro.devices.layout import Layout
 from tfhydro.devices.runtime import configure, prepare_gpus
@@ -23,9 +24,10 @@ from tfhydro.networks.network import Network
 from tfhydro.physics.hamiltonian import Potential
 from tfhydro.results.result import Result
 from tfhydro.results.samples import Samples
+from tfhydro.storage.shelf import FileShelf
 from tfhydro.storage.stored import encode
+from tfhydro.variational.correction import Correction, Shelf
 from tfhydro.variational.evaluation import Evaluation, Observable, Progress
-from tfhydro.variational.paths import Paths
 from tfhydro.variational.probes import Probes
 
 
@@ -82,7 +84,8 @@ class Model(tf.Module, Weighted):
 
         guard = functools.partial(within_memory, chunks)
         self.evaluation = Evaluation(pipeline, config.walkers, guard)
-        self._probes, self._paths = Probes(pipeline), Paths(pipeline, guard)
+        self._probes, self._correction = Probes(pipeline), Correction(pipeline, guard)
+        self._shelves: dict[tuple, Shelf] = {}
         self.begin()
         start.load_into(self)
         self.start, self.started = start, self.checksums()
@@ -101,18 +104,30 @@ class Model(tf.Module, Weighted):
         own.assign(values)
 
     def sample(
-        self, count: int, *, seed: int = 0, energies: int = 0, progress: Progress = None
+        self,
+        count: int,
+        *,
+        seed: int = 0,
+        energies: int = 0,
+        correlated: bool = False,
+        run: PathLike | None = None,
+        progress: Progress = None,
     ) -> Samples:
         """Snapshots of nuclei, occupations and electrons, each with nuclei of its own.
 
-        With `energies`, that many draws of the electrons give each snapshot's energy and electronic
-        free energy, in `Samples.energies`. `progress(done, total)` hears of each round.
+        Args:
+            energies: so many draws of the bound's electrons give each snapshot's energy and
+                electronic free energy, in `Samples.energies`.
+            correlated: take the electrons from the correlated states, which have the right
+                structure. `log_psi`, `scores` and `fisher` need those of the bound.
+            run, progress: as for `evaluate`.
         """
         if energies < 0 or energies == 1:
             raise InputError(f"energies needs at least 2 draws for an error bar, not {energies}")
         check_count(count * (energies or 1), 1, seed)
         with recorded_warnings() as said:
-            samples = self.evaluation.sample(count, seed, energies or 1, progress)
+            moved = self._correction.electrons(self._shelf(run)) if correlated else None
+            samples = self.evaluation.sample(count, seed, energies or 1, progress, moved)
         return dataclasses.replace(samples, warnings=(*self.judge()[1], *said))
 
     def evaluate(
@@ -123,7 +138,9 @@ class Model(tf.Module, Weighted):
         observables: Mapping[str, Observable] | None = None,
         controls: bool = True,
         second_order: bool = False,
+        states: int | None = None,
         max_minutes: float | None = None,
+        run: PathLike | None = None,
         progress: Progress = None,
     ) -> Result:
         """F, E, P and S with error bars, from fresh samples of the present weights.
@@ -132,17 +149,17 @@ class Model(tf.Module, Weighted):
             observables: functions that take `Samples` and return an array [B, ...]. Their means
                 are in `Result.observables`, under the same names.
             controls: subtract control variates, which lowers the errors and keeps the means.
-            second_order: also estimate what the bound misses, as `Result.second_order`, from one
-                state for every eight samples.
-            max_minutes: the most time to spend on that. It always takes 16 states.
+            second_order: also measure the corrected values, as `Result.second_order`.
+            states: how many correlated states to take for that; by default one for eight samples.
+            max_minutes: the most time to spend on them. They always relax, and 16 are measured.
+            run: a folder that keeps them as they are finished, and gives back those it has.
             progress: `progress(done, total)` hears of each round of samples, and then of states.
         """
         check_count(samples, 2, seed)
         max_minutes = parse_option("max_minutes", max_minutes)
-        if max_minutes and not second_order:
-            raise InputError(
-                "max_minutes limits the time for second_order, which was not asked for"
-            )
+        states = parse_option("states", states)
+        if (max_minutes or states) and not second_order:
+            raise InputError("max_minutes and states are for second_order, which was not asked for")
         observables = {} if observables is None else observables
         if not isinstance(observables, Mapping) or not all(map(callable, observables.values())):
             raise InputError("observables must be a dict from names to functions of Samples")
@@ -150,9 +167,20 @@ class Model(tf.Module, Weighted):
         with recorded_warnings() as said:
             result = self.evaluation.evaluate(samples, seed, draws, observables, controls, progress)
             if second_order:
-                shifts = self._paths.second_order(samples // 8, seed, max_minutes, progress)
-                result = dataclasses.replace(result, second_order=shifts)
+                asked = states or samples // 8, seed, max_minutes, self._shelf(run), progress
+                term = self._correction.second_order(*asked)
+                result = dataclasses.replace(result, second_order=term)
         return self.judged(result, [*self._said, *said])
+
+    def _shelf(self, run: PathLike | None) -> Shelf:
+        """That of the present weights. A user's potential has no name by which to keep one."""
+        if self.hamiltonian.potential is not None:
+            return {}
+        owner = Architecture.of(self.config), self.config.precision, *self.checksums().items()
+        if (owner, run) not in self._shelves:
+            shelf = {} if run is None else FileShelf(Path(run), owner, self.layout.is_chief)
+            self._shelves = {(owner, run): shelf}
+        return self._shelves[owner, run]
 
     def log_prob(self, samples: Samples) -> dict[str, tf.Tensor]:
         """{"flow": ln p(s), "occupations": ln p(k|s)}, float64 [B] each, with s in bohr.

@@ -44,13 +44,25 @@ def log_slater(basis: CellBasis, phi: Determinant, z: tf.Tensor) -> list[tf.Tens
 
 
 class Slater:
-    """ln |Φ| and the first two derivatives of ln Φ at z [B, n, 3], by hand."""
+    """ln |Φ| and the first two derivatives of ln Φ at z [B, n, 3], by hand.
+
+    Each determinant serves the same number of consecutive rows of z.
+    """
 
     def __init__(self, basis: CellBasis, phi: Determinant, z: tf.Tensor) -> None:
         self._batch, half = z.shape[0], z.shape[1] // 2
-        self._orbitals = basis.orbitals(tf.reshape(z, [-1, half, 3]), *phi.by_spin(), 2)
-        self._inverse, log_det, _ = invert(self._orbitals[:, 0])
+        count = phi.twist.shape[0]
+        points = tf.transpose(tf.reshape(z, [count, -1, 2, half, 3]), [0, 2, 1, 3, 4])
+        orbitals = basis.orbitals(tf.reshape(points, [2 * count, -1, 3]), *phi.by_spin(), 2)
+        orbitals = tf.reshape(orbitals, [count, 2, 13, -1, half * half])
+        self._orbitals = tf.reshape(tf.transpose(orbitals, [0, 3, 1, 2, 4]), [-1, 13, half, half])
+        self._inverse, log_det, self._sign = invert(self._orbitals[:, 0])
         self.log_abs = tf.reduce_sum(tf.reshape(log_det, [-1, 2]), axis=1)
+
+    def angle(self) -> tf.Tensor:
+        """That of Φ, [B]."""
+        sign = tf.reduce_prod(tf.reshape(self._sign, [-1, 2]), axis=1)
+        return tf.atan2(tf.math.imag(sign), tf.math.real(sign))
 
     def _own(self, rows: slice) -> tf.Tensor:
         """(∂Φ)/Φ for derivatives that act on one electron, [2B, n/2, derivative]."""

@@ -15,8 +15,6 @@ from tfhydro.physics.cell import integer_cube, minimum_image
 MADELUNG = -2.837297479480620
 """The potential of a charge's own images and background, times L."""
 
-_DECAY = 4.5  # Both sums stop where their Gaussian factor is exp(-4.5²).
-
 
 class Coulomb(NamedTuple):
     """Ha per cell, [B] each. `vpp` and `vee` include their Madelung terms."""
@@ -29,17 +27,20 @@ class Coulomb(NamedTuple):
 class Ewald(Part):
     """Ewald sums with splitting parameter `kappa` (in 1/L) and wave vectors up to `Gmax` (2π/L).
 
-    Whichever is left out is chosen for an error below 1e-8 Ha per particle. The sums run in
-    the unit cube, and scale as 1/L.
+    Whichever is left out is chosen so that both sums stop where their Gaussian factor is
+    exp(-decay²): by default, for an error below 1e-8 Ha per particle. The sums run in the unit
+    cube, and scale as 1/L.
     """
 
-    def __init__(self, L: float, kappa: float | None = None, Gmax: int | None = None) -> None:
+    def __init__(
+        self, L: float, kappa: float | None = None, Gmax: int | None = None, decay: float = 4.5
+    ) -> None:
         if kappa is None:
-            kappa = 2 * _DECAY if Gmax is None else min(2 * _DECAY, math.pi * Gmax / _DECAY)
+            kappa = 2 * decay if Gmax is None else min(2 * decay, math.pi * Gmax / decay)
         if Gmax is None:
-            Gmax = math.ceil(kappa * _DECAY / math.pi)
+            Gmax = math.ceil(kappa * decay / math.pi)
         self.L, self.kappa = tf.constant(L, tf.float64), kappa
-        self._images = integer_cube(math.ceil(_DECAY / kappa - 0.5 - 1e-9)).astype(float)
+        self._images = integer_cube(math.ceil(decay / kappa - 0.5 - 1e-9)).astype(float)
         self._modes = np.arange(-Gmax, Gmax + 1.0)
         m2 = (integer_cube(Gmax) ** 2).sum(axis=1)
         weights = np.exp(-((math.pi / kappa) ** 2) * m2) / (math.pi * np.maximum(m2, 1))

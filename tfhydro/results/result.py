@@ -70,7 +70,7 @@ def _added(one: Estimate, other: Estimate, sign: int = 1) -> Estimate:
 class SecondOrder:
     """What to add to a result's `F`, `E` and `P` for what its ansatz misses. The sum is no bound.
 
-    `parts` divides the shift of F: "between" states, "within" them, and that of their "phase".
+    `parts` of the shift of F are "thermal", "between" states, "within" them and of their "phase".
     It comes from `states` states, whose paths had this `acceptance`.
     """
 
@@ -254,7 +254,7 @@ class Result:
         for name, shift in self.second_order.shifts().items() if self.second_order else ():
             total = self._corrected()[name]
             table.add_section()
-            add(f"Δ{name}", shift, QUANTITIES[name][0], "second-order shift")
+            add(f"Δ{name}", shift, QUANTITIES[name][0], "what the bound misses")
             add(f"{name} + Δ{name}", total, QUANTITIES[name][0], "corrected; no bound")
         return table
 

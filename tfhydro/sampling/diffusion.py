@@ -1,75 +1,74 @@
-"""Paths of the electrons that diffuse with drift ∇ ln |Ψ|, as in diffusion Monte Carlo.
+"""Steps of electrons that diffuse with the drift ∇ ln |ψ|, as in diffusion Monte Carlo.
 
-There is no branching, and Metropolis's test keeps |Ψ|² exactly stationary.
+There is no branching, and Metropolis's test keeps |ψ|² exactly stationary.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfhydro.networks.slater import Determinant
-from tfhydro.networks.wavefunction import Wavefunction
+from tfhydro.networks.correlated import Local
+from tfhydro.numerics.kernels import compiled
 from tfhydro.numerics.noise import fold, uniform
 from tfhydro.numerics.trig import cos_turns
-from tfhydro.physics.ewald import Ewald
 
 
-class Path(NamedTuple):
-    """[B, 1 + steps, ...]. The start comes twice, with different probes of the Laplacian."""
+class Point(NamedTuple):
+    """Electrons [B, n, 3], and ψ there."""
 
-    electrons: tf.Tensor
-    kinetic: tf.Tensor
-    """Real and any imaginary part of K_loc."""
-    coulomb: tf.Tensor
-    """Vpp + Vep + Vee."""
-    moved: tf.Tensor
-    failed: tf.Tensor
-    """Whether the backflow folded at the trial, or Ψ was not finite there."""
+    x: tf.Tensor
+    local: Local
 
 
-class _Point(NamedTuple):
-    path: Path
-    log_abs: tf.Tensor
-    drift: tf.Tensor
+class Walk(NamedTuple):
+    """B paths in the state `psi`, with their noise keys and the time step `tau` in 1/Ha."""
+
+    psi: Callable[[tf.Tensor], Local]
+    keys: tf.Tensor
+    tau: tf.Tensor
+
+    def at(self, x: tf.Tensor) -> Point:
+        return Point(x, self.psi(x))
+
+    def step(self, here: Point, i: tf.Tensor) -> tuple[Point, tf.Tensor]:
+        """The point after step i, and whether it moved: 1 or 0, or NaN if ψ was not finite."""
+        trial = self.at(_propose(here, self.keys, i, self.tau))
+        return _decide(here, trial, self.keys, i, self.tau)
+
+    def after(self, start: Point, steps: tf.Tensor) -> Point:
+        """The point after the first steps."""
+        return tf.while_loop(
+            lambda i, _: i < steps,
+            lambda i, here: (i + 1, self.step(here, i)[0]),
+            (tf.zeros_like(steps), start),
+        )[1]
 
 
-def diffuse(
-    psi: Wavefunction,
-    ewald: Ewald,
-    flat: tf.Tensor,
-    phi: Determinant,
-    start: tf.Tensor,
-    keys: tf.Tensor,
-    tau: tf.Tensor,
-    steps: int,
-) -> Path:
-    """A path from each `start` [B, n, 3], with time steps of `tau` in 1/Ha."""
-    batch, n = start.shape[:2]
+def _drifted(point: Point, tau: tf.Tensor) -> tf.Tensor:
+    # Beside a node the drift diverges (Umrigar, Nightingale and Runge, JCP 99, 2865 (1993)).
+    drift = tf.cast(tf.linalg.matrix_transpose(point.local.slope[:, 0]), tf.float64)
+    squared = tf.reduce_sum(drift * drift, axis=2, keepdims=True)
+    return point.x + 2 * tau * drift / (1 + tf.sqrt(1 + squared * tau))
 
-    def limited(drift: tf.Tensor) -> tf.Tensor:
-        # Beside a node the drift diverges (Umrigar, Nightingale and Runge, JCP 99, 2865 (1993)).
-        squared = tf.reduce_sum(drift * drift, axis=2, keepdims=True)
-        return 2 * tau * drift / (1 + tf.sqrt(1 + squared * tau))
 
-    def step(here: _Point, i: tf.Tensor) -> _Point:
-        a, b, c, d = tf.unstack(uniform(fold(keys, i), [4, n, 3]), axis=1)
-        kick, x = tf.sqrt(-2 * tau * tf.math.log(a)) * cos_turns(b), here.path.electrons
-        trial = tf.where(i < 2, x, x + here.drift + kick)
-        found = psi.kinetic(flat, phi, trial, tf.sign(c - 0.5), False)
-        drift = limited(found.drift)
-        balance = tf.reduce_sum(kick**2 - (x - trial - drift) ** 2, axis=[1, 2]) / (2 * tau)
-        moved = (i < 2) | (tf.math.log(d[:, 0, 0]) < 2 * (found.log_abs - here.log_abs) + balance)
-        failed = found.folded | ~tf.math.is_finite(balance + found.log_abs)
-        path = Path(trial, found.energy, tf.add_n(ewald(phi.nuclei, trial)), moved, failed)
-        after = tf.nest.map_structure(
-            lambda new, old: tf.where(tf.reshape(moved, [-1] + [1] * (new.ndim - 1)), new, old),
-            _Point(path, found.log_abs, drift),
-            here,
-        )
-        return after._replace(path=after.path._replace(moved=moved, failed=failed))
+@compiled
+def _propose(here: Point, keys: tf.Tensor, step: tf.Tensor, tau: tf.Tensor) -> tf.Tensor:
+    a, b = tf.unstack(uniform(fold(keys, 2 * step), [2, *here.x.shape[1:]]), axis=1)
+    return _drifted(here, tau) + tf.sqrt(-2 * tau * tf.math.log(a)) * cos_turns(b)
 
-    zero = tf.zeros([batch], tf.float64)
-    kinetic = tf.zeros([batch, 1 + psi.basis.twisted], tf.float64)
-    first = _Point(Path(start, kinetic, zero, zero > 0, zero > 0), zero, tf.zeros_like(start))
-    points = tf.scan(step, tf.range(1 + steps), first)
-    return tf.nest.map_structure(lambda x: tf.experimental.numpy.swapaxes(x, 0, 1), points.path)
+
+@compiled
+def _decide(
+    here: Point, trial: Point, keys: tf.Tensor, step: tf.Tensor, tau: tf.Tensor
+) -> tuple[Point, tf.Tensor]:
+    there, back = (b.x - _drifted(a, tau) for a, b in ((here, trial), (trial, here)))
+    odds = tf.reduce_sum(there**2 - back**2, axis=[1, 2]) / (2 * tau)
+    odds += 2 * tf.cast(trial.local.log - here.local.log, tf.float64)[:, 0]
+    moved = tf.math.log(uniform(fold(keys, 2 * step + 1), [1])[:, 0]) < odds
+
+    def chosen(new: tf.Tensor, old: tf.Tensor) -> tf.Tensor:
+        return tf.where(tf.reshape(moved, [-1] + [1] * (len(new.shape) - 1)), new, old)
+
+    outcome = tf.where(tf.math.is_finite(odds), tf.cast(moved, tf.float64), float("nan"))
+    return tf.nest.map_structure(chosen, trial, here), outcome

@@ -30,6 +30,7 @@ from tfhydro.formats.files import (
 )
 from tfhydro.formats.logs import LOG_COLUMNS
 from tfhydro.formats.version import FORMAT_VERSION
+from tfhydro.storage import shelf
 from tfhydro.storage.checkpoints import Checkpoints
 from tfhydro.storage.journal import Journal, append_line
 from tfhydro.storage.stored import Stored, encode
@@ -125,8 +126,9 @@ class RunFolder:
     def clear(self) -> None:
         """Delete our own files and no others; config.yaml last, since it marks them as ours."""
         events = self.path.glob("tensorboard/events.out.tfevents.*.tfhydro*")
+        kept = self.path.glob(f"{shelf.FOLDER}/{'[0-9a-f]' * 16}-*.npz")
         named = (self.path / name for name in RUN_FILES)
-        for path in (*self.checkpoints.paths(), self.checkpoints.best, *events, *named):
+        for path in (*self.checkpoints.paths(), self.checkpoints.best, *events, *kept, *named):
             path.unlink(missing_ok=True)
 
     def record(self, config: Config, step: int, devices: list[str]) -> None:

@@ -13,6 +13,7 @@ from tfhydro.storage.locate import read_model, shipped
 from tfhydro.units import KB
 
 _BATCH, _MODEST_CUTOFF = 384, 13
+_STATES = 384
 _COUPLING_PER_MAP, _MOST_MAPS = 2.0, 24
 """Lean maps cost little beside the orbitals, so there are twice as many as by default."""
 
@@ -54,6 +55,7 @@ def with_preset(name: str | None, options: dict[str, Any]) -> dict[str, Any]:
     elif not wanted.samples:
         # F's scatter grows once the electrons are hot.
         preset["target_error"] = round(7e-4 * max(1, math.sqrt(wanted.T / 6e4)), 5)
+    preset["states"] = _STATES if wanted.epoch else 0
     if not wanted.twist_average:
         preset["twist_shift"] = 0.25
     if not options.keys() & {"batchsize", "walker", "batch"}:

@@ -1,6 +1,7 @@
 """The training loop: pretraining, joint steps, checkpoints and the final evaluation."""
 
 import contextlib
+import math
 import os
 import signal
 import time
@@ -176,7 +177,7 @@ class Trainer:
                     saved = "; the same command continues the run" if self._folder else ""
                     stop = KeyboardInterrupt if signal.SIGINT in signals else Terminated
                     raise stop(f"stopped by a signal after step {self.iteration}{saved}")
-            return self._evaluate()
+            return self._evaluate(clock)
 
     def _open(self) -> None:
         """Bring the folder's files to this trainer's step, and save that step."""
@@ -286,7 +287,7 @@ class Trainer:
             return config.batchsize * int(batches)
         return config.samples or config.batchsize * min(max(self.iteration // 10, 1), 16)
 
-    def _evaluate(self) -> Result:
+    def _evaluate(self, clock: Clock) -> Result:
         config, samples = self.model.config, self._final_samples()
         log.info(f"evaluating step {self.iteration} on {samples} fresh samples")
         seed = evaluation_seed(config.seed, self.iteration)
@@ -295,7 +296,12 @@ class Trainer:
             for hook in self._hooks:
                 hook.evaluated(done, total)
 
-        result = self.model.evaluate(samples, seed=seed, progress=progress)
+        correcting: dict[str, Any] = {}
+        if config.states:
+            left = max(clock.seconds - clock.spent(), 1) / 60 if clock.seconds < math.inf else None
+            correcting = {"second_order": True, "states": config.states, "max_minutes": left}
+            correcting["run"] = self._folder.path if self._folder else None
+        result = self.model.evaluate(samples, seed=seed, progress=progress, **correcting)
         if folder := self.folder:
             where = {"step": self.iteration, "pretrained": self._pretrained}
             asked = {name: getattr(config, name) for name in ("epoch", "max_minutes")}

@@ -109,11 +109,18 @@ class Evaluation:
         warn_of(record.diagnostics())
         return record, groups
 
-    def sample(self, count: int, seed: int, draws: int, progress: Progress) -> Samples:
-        """Snapshots, each with nuclei of its own, and with `draws` above one their energies."""
-        record, groups = self.joined(list(self.rounds(count * draws, seed, draws, progress)))
-        samples = self._samples(record.rows(slice(None, None, draws)), groups[::draws])
-        samples = dataclasses.replace(samples, seed=seed)
+    def sample(
+        self, count: int, seed: int, draws: int, progress: Progress, moved: Estimator | None = None
+    ) -> Samples:
+        """Snapshots, each with nuclei of its own, and with `draws` above one their energies.
+
+        The reading of `moved` takes the place of their electrons.
+        """
+        source = dataclasses.replace(self, estimators=[moved]) if moved else self
+        record, groups = self.joined(list(source.rounds(count * draws, seed, draws, progress)))
+        first = record.rows(slice(None, None, draws))
+        first = first._replace(electrons=first.readings[moved.name]) if moved else first
+        samples = dataclasses.replace(self._samples(first, groups[::draws]), seed=seed)
         if draws == 1:
             return samples
         terms, kT = record.terms, self.pipeline.hamiltonian.system.kT

@@ -1,126 +1,196 @@
-"""Sampling the second-order term: states, with many draws of their electrons and one path each."""
+"""Paths of the electrons in the correlated states: several for each state, with probes on them."""
 
-import dataclasses
-import math
-import time
+from functools import partial
+from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
+from tfhydro.networks.correlated import Correlated, Local, State
 from tfhydro.networks.slater import Determinant
-from tfhydro.numerics.noise import fold, uniform
+from tfhydro.numerics.kernels import compiled
+from tfhydro.numerics.noise import fold
+from tfhydro.orbitals.response import response
 from tfhydro.physics.cell import wrap
-from tfhydro.physics.system import System
-from tfhydro.results.result import SecondOrder
-from tfhydro.sampling.diffusion import Path, diffuse
-from tfhydro.sampling.direct import DirectElectrons, DirectNuclei
-from tfhydro.variational.chains import Sampling
-from tfhydro.variational.evaluation import Evaluation, Guard, Progress
-from tfhydro.variational.pipeline import Estimator, Flats, Pipeline, Sampled
-from tfhydro.variational.rounds import DIFFUSING, as_counters
-from tfhydro.variational.second_order import GROUP, Correlations, Measured, correlate, shifts
+from tfhydro.physics.hamiltonian import Hamiltonian
+from tfhydro.sampling.diffusion import Point, Walk
+from tfhydro.sampling.slater import Drawn, draw_slater
+from tfhydro.variational.pipeline import Pipeline, Sampled
 
-_STEPS, _TIME_STEP = 288, 0.015  # in rs²/Ha, for up to 14 electrons
-_FIRST_STREAM = 16  # of noise; the pipeline has those before
+PATHS, STRIDE = 4, 8
+"""The paths of each state, and the steps from one probe to the next."""
+_STARTS, _MOVES = 16, 17  # streams of noise; the pipeline has those before
 
 
-def path_length(system: System) -> tuple[float, int]:
-    """The time step in 1/Ha and the number of steps. Nine steps in ten are then accepted."""
-    scale = min(system.rs, 2.0) if system.nuclei else system.rs  # An atom does not grow.
-    finer = max(1, system.n / 14) ** (1 / 3)
-    shorter = min(1, system.n / 14) ** (2 / 3)  # A small cell relaxes sooner.
-    return _TIME_STEP * scale**2 / finer, round(_STEPS * finer * shorter)
+class Course(NamedTuple):
+    """How paths are run."""
+
+    theta: Any
+    """[1 + D, size]: the parameters that they follow, and others to try at each probe."""
+    force: Any
+    """[terms]: what the thermal cost adds to E_loc, as a sum of U's terms."""
+    tau: Any
+    """The time step, in 1/Ha."""
+    settling: Any
+    """The strides that are discarded first."""
 
 
-def _draws(system: System) -> int:
-    """For each state's mean energy, whose noise counts in proportion to β."""
-    return int(np.clip(4 / system.kT * system.moving, 48, 128))
+class Steps(NamedTuple):
+    """[N, PATHS, steps, ...], in Ha per cell."""
+
+    kinetic: Any
+    """[..., 2]: the real and the imaginary part."""
+    coulomb: Any
+    added: Any
+    force: Any
+    moved: Any
+    """As `Walk.step` gives it."""
 
 
-class Paths:
-    """Rounds of states from a pipeline's present weights. They are always drawn directly."""
+class Probes(NamedTuple):
+    """[N, PATHS, probes, ...], at the end of each stride. Complex values have a last axis of 2."""
 
-    def __init__(self, pipeline: Pipeline, guard: Guard) -> None:
-        direct = Sampling(DirectNuclei(pipeline.flow), DirectElectrons(pipeline.wavefunction))
-        # A round holds whole groups, and enough to fill each replica's chunks.
-        groups = math.ceil(math.prod(pipeline.chunks["wavefunction"]) / GROUP)
-        size = GROUP * groups * pipeline.layout.replicas
-        pipeline = dataclasses.replace(pipeline, sampling=direct, probed=True)
-        self.evaluation = Evaluation(pipeline, size, guard, [PATHS], GROUP)
-
-    def second_order(
-        self, count: int, seed: int, minutes: float | None, progress: Progress
-    ) -> SecondOrder:
-        """From `count` states, or as many as `minutes` allow, and from two groups at least."""
-        pipeline, size = self.evaluation.pipeline, self.evaluation.walkers
-        system, chains = pipeline.hamiltonian.system, pipeline.sampling.fresh(size, 1, seed)
-        counters, rounds = as_counters([seed, DIFFUSING, 0, 0]), list[Correlations]()
-        total, now = size * math.ceil(max(count, 2 * GROUP) / size), time.monotonic()
-        deadline = now + 60 * (minutes or math.inf)
-        for first in range(0, total, size):
-            record = self.evaluation.measure(counters, chains, first)
-            measured = record.readings[PATHS.name]
-            rounds.append(correlate(measured._replace(failed=measured.failed + record.failures())))
-            pace, now = (time.monotonic() - now) * bool(first), time.monotonic()
-            if progress:
-                progress(first + size, total)
-            if pipeline.layout.any(now + pace > deadline) and first + size >= 2 * GROUP:
-                break
-        states = Correlations(*map(np.concatenate, zip(*rounds, strict=True)))
-        return shifts(states, n=system.n, rs=system.rs, kT=system.kT, tau=path_length(system)[0])
+    pulls: Any
+    """[..., terms, 2]: ∂E_loc by each parameter of U."""
+    log: Any
+    kinetic: Any
+    dilation: Any
+    """These three are [..., 1 + D, ·]: fields of `Local`, for each θ."""
 
 
-def _measure(pipeline: Pipeline, sampled: Sampled) -> Measured:
-    """For a batch with one draw for each walker."""
-    flats, keys, phi, system = sampled.flats, sampled.keys, sampled.phi, pipeline.hamiltonian.system
-    size = phi.twist.shape[0]
-    chains = tf.nest.map_structure(tf.constant, pipeline.sampling.fresh(size, 1, 0))
+class Spread(NamedTuple):
+    """U's terms f at some electrons, [N, PATHS, ·, terms], and the mean of ½ ∇f·∇f'."""
 
-    def draw(i: tf.Tensor) -> tuple:
-        own = fold(fold(keys.samples, _FIRST_STREAM), i)
-        electrons = pipeline.electrons(flats, phi, chains, own)
-        probe = tf.sign(uniform(fold(own, -1), [system.n, 3]) - 0.5)
-        kinetic, terms = pipeline.local_energy(flats, phi, electrons.positions, False, probe)
-        drawn = tf.stack([terms.energy, terms.coulomb + 2 * terms.added], axis=1)
-        return electrons.positions, drawn, electrons.unsolved + tf.cast(kinetic.folded, tf.float64)
+    terms: Any
+    stiffness: Any
 
-    x, drawn, failed = tf.map_fn(
-        draw,
-        tf.range(1 + _draws(system)),
-        fn_output_signature=(tf.float64,) * 3,
-        parallel_iterations=1,
-    )
-    path, energies = _follow(pipeline, flats, phi, x[0], fold(keys.samples, _FIRST_STREAM + 1))
-    label = [tf.reshape(phi.nuclei, [size, -1]), tf.cast(sampled.k, tf.float64)]
-    return Measured(
-        label=tf.concat(label, axis=1),
-        log_p=sampled.nuclear.density.log_p + sampled.occupancy.log_p,
-        drawn=tf.transpose(drawn[1:], [1, 0, 2]),
-        path=energies,
-        moved=path.moved,
-        failed=tf.reduce_sum(failed, 0) + tf.reduce_sum(tf.cast(path.failed, tf.float64), 1),
+
+class Traced(NamedTuple):
+    """What the paths of N states found."""
+
+    steps: Steps
+    probes: Probes
+    spread: Spread
+    """At the probes."""
+    plain: Spread
+    """At the starts, which are drawn from the determinants alone."""
+    unsolved: Any
+    """[N]: starts that were not found."""
+
+
+def trace(
+    psi: Correlated, course: Course, strides: int, pipeline: Pipeline, sampled: Sampled
+) -> Traced:
+    """An estimator, for a batch with one draw for each walker."""
+    state = _first_states(psi, pipeline, sampled)
+    repeated = tf.nest.map_structure(lambda x: tf.repeat(x, PATHS, axis=0), state.phi)
+    starts, keys = (
+        fold(fold(sampled.keys.samples, stream)[:, None], tf.range(PATHS))
+        for stream in (_STARTS, _MOVES)
     )
 
+    def draw(phi: Determinant, keys: tf.Tensor) -> Drawn:
+        return draw_slater(psi.basis, phi, keys, psi.precision)
 
-PATHS = Estimator("paths", _measure)
+    drawn = pipeline.stage("starts", "wavefunction", draw, repeated, tf.reshape(starts, [-1]))
+    x, unsolved = _by_state((drawn.z, tf.cast(~drawn.complete, tf.float64)))
+    course = tf.nest.map_structure(tf.convert_to_tensor, course)
+    follow = partial(_follow, psi, pipeline.hamiltonian, course, strides)
+    steps, probes, spread, plain = pipeline.stage("paths", "wavefunction", follow, state, x, keys)
+    return Traced(steps, probes, spread, plain, tf.reduce_sum(unsolved, axis=1))
+
+
+def settled(psi: Correlated, course: Course, pipeline: Pipeline, sampled: Sampled) -> tf.Tensor:
+    """An estimator: the electrons of each walker's first draw, moved into its correlated state."""
+    state, course = _first_states(psi, pipeline, sampled), Course(*map(tf.constant, course))
+
+    def follow(state: State, x: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+        walk = Walk(partial(psi, course.theta[0], state), keys, course.tau)
+        return walk.after(walk.at(x), course.settling * STRIDE).x
+
+    x = sampled.electrons[:: sampled.k.shape[0] // sampled.keys.samples.shape[0]]
+    x = pipeline.stage(
+        "paths", "wavefunction", follow, state, x, fold(sampled.keys.samples, _MOVES)
+    )
+    return wrap(x, pipeline.hamiltonian.system.L)
+
+
+def _first_states(psi: Correlated, pipeline: Pipeline, sampled: Sampled) -> State:
+    orbitals = sampled.nuclear.orbitals
+    draws = sampled.k.shape[0] // orbitals.levels.shape[0]
+    phi, k = tf.nest.map_structure(lambda x: x[::draws], (sampled.phi, sampled.k))
+    inputs = phi.nuclei, phi.twist, orbitals.coefficients, orbitals.levels, k
+    return State(phi, pipeline.stage("response", "orbitals", partial(response, psi.basis), *inputs))
+
+
+def _by_state(nest: Any) -> Any:
+    def split(x: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(x, [x.shape[0] // PATHS, PATHS, *x.shape[1:]])
+
+    return tf.nest.map_structure(split, nest)
+
+
+def _swapped(x: tf.Tensor) -> tf.Tensor:
+    return tf.transpose(x, [1, 0, *range(2, len(x.shape))])
 
 
 def _follow(
-    pipeline: Pipeline, flats: Flats, phi: Determinant, x: tf.Tensor, keys: tf.Tensor
-) -> tuple[Path, tf.Tensor]:
-    """A path from each x, and its `Measured.path`."""
-    hamiltonian, psi = pipeline.hamiltonian, pipeline.wavefunction
-    tau, steps = path_length(hamiltonian.system)
+    psi: Correlated,
+    hamiltonian: Hamiltonian,
+    course: Course,
+    strides: int,
+    state: State,
+    x: tf.Tensor,
+    keys: tf.Tensor,
+) -> tuple[Steps, Probes, Spread, Spread]:
+    """For N states, from the first electrons and the keys, [N, PATHS, ...] each."""
+    walk = Walk(partial(psi, course.theta[0], state), tf.reshape(keys, [-1]), course.tau)
+    nuclei, first = tf.repeat(state.phi.nuclei, PATHS, axis=0), course.settling * STRIDE
+    start = walk.at(tf.reshape(x, [-1, *x.shape[2:]]))
 
-    def follow(*chunk: tf.Tensor) -> Path:
-        parts = psi, hamiltonian.coulomb, flats["wavefunction"]
-        return psi.kernel(diffuse)(*parts, *chunk, tf.constant(tau, tf.float64), steps)
+    def step(before: tuple, i: tf.Tensor) -> tuple[Point, Steps]:
+        here, moved = walk.step(before[0], i)
+        coulomb = tf.add_n(hamiltonian.coulomb(nuclei, here.x))
+        added = hamiltonian.added(nuclei, wrap(here.x, hamiltonian.system.L))
+        force = tf.linalg.matvec(tf.cast(here.local.terms.value, tf.float64), course.force)
+        return here, Steps(here.local.kinetic, coulomb, added, force, moved)
 
-    path = pipeline.stage("paths", "wavefunction", follow, phi, x, keys)
-    with pipeline.layout.on("wavefunction"):
-        nuclei = tf.repeat(phi.nuclei, 1 + steps, axis=0)
-        electrons = wrap(tf.reshape(path.electrons, [-1, *x.shape[1:]]), hamiltonian.system.L)
-        added = tf.reshape(hamiltonian.added(nuclei, electrons), path.coulomb.shape)
-    energy = path.kinetic[..., 0] + path.coulomb + added
-    columns = [energy, path.coulomb + 2 * added, tf.reduce_sum(path.kinetic[..., 1:], axis=2)]
-    return path, tf.stack(columns, axis=2)
+    def probe(here: Point) -> tuple[Probes, Spread]:
+        def tried(local: Local) -> tuple:
+            return local.log, local.kinetic, local.dilation
+
+        others = tf.map_fn(
+            lambda theta: tried(psi(theta, state, here.x)),
+            course.theta[1:],
+            fn_output_signature=(psi.precision,) * 3,
+            parallel_iterations=1,
+        )
+        pairs = zip(tried(here.local), others, strict=True)
+        pulls, spread = _of_terms(here.local)
+        return Probes(pulls, *(_swapped(tf.concat([a[None], b], 0)) for a, b in pairs)), spread
+
+    zero = tf.zeros(start.x.shape[:1], tf.float64)
+    blank = Steps(start.local.kinetic, zero, zero, zero, zero)
+
+    def stride(before: tuple, indices: tf.Tensor) -> tuple[Point, Steps]:
+        points, steps = tf.scan(step, indices, (before[0], blank))
+        return tf.nest.map_structure(lambda x: x[-1], points), steps
+
+    indices = first + tf.reshape(tf.range(strides * STRIDE, dtype=first.dtype), [strides, STRIDE])
+    blanks = tf.nest.map_structure(lambda x: tf.stack([x] * STRIDE), blank)
+    points, steps = tf.scan(stride, indices, (walk.after(start, first), blanks))
+    steps = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), steps)
+    kinds = Probes(*[psi.precision] * 4), Spread(*[psi.precision] * 2)
+    probed = tf.map_fn(probe, points, fn_output_signature=kinds, parallel_iterations=1)
+    plain = tf.nest.map_structure(lambda x: x[None], _of_terms(start.local)[1])
+    steps, probes, *both = _by_state(tf.nest.map_structure(_swapped, (steps, *probed, plain)))
+    spread, plain = (Spread(terms, tf.reduce_mean(stiffness, [1, 2])) for terms, stiffness in both)
+    return steps, probes, spread, plain
+
+
+@compiled
+def _of_terms(local: Local) -> tuple[tf.Tensor, Spread]:
+    """-½∇²f - ∇f·∇ ln ψ, [B, terms, 2], and each sample's own `Spread`."""
+    value, gradient, laplacian = local.terms
+    gradient, slope = (tf.reshape(x, [*x.shape[:2], -1]) for x in (gradient, local.slope))
+    pulls = laplacian[..., None] * [-0.5, 0] - tf.matmul(gradient, slope, transpose_b=True)
+    return pulls, Spread(value, 0.5 * tf.matmul(gradient, gradient, transpose_b=True))
