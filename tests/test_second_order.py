@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-import small
 import tensorflow as tf
 from graphs import without_gpu_kernel
 from scipy import special, stats
@@ -19,7 +18,7 @@ from tfhydro.variational import correction, paths
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfhydro.TfhydroWarning")
 
-GAS = small.config(system="electron_gas", n=2, rs=2, T=1, Emax=6, epoch=0, samples=256, chunk=16)
+GAS = tfhydro.Config(system="electron_gas", n=2, rs=2, T=1, Emax=6, wfn_depth=0, chunk=16)
 L = box_length(2, 2)
 
 
@@ -55,7 +54,7 @@ def assert_exact(term, T, limit):
 def cold(tmp_path_factory):
     """A run that ended with its correction."""
     folder = tmp_path_factory.mktemp("cold")
-    trainer = tfhydro.Trainer(GAS.replace(states=32), out=folder)
+    trainer = tfhydro.Trainer(GAS.replace(epoch=0, samples=256, states=32), out=folder)
     return folder, trainer.model, trainer.run()
 
 

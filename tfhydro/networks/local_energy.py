@@ -85,7 +85,8 @@ def local_kinetic(
 
         changes = [f.along(d) for f, d in zip(forward.functions, directions, strict=True)]
         ratio = frozen @ net.streams(w, changes, linearised, product_rule, biased=False).tangent
-        terms = [_contract(each.activations, seconds) for each in backward]
+        zero = tf.zeros([batch], dtype)  # Heads with no gates have no activations.
+        terms = [zero + _contract(each.activations, seconds) for each in backward]
         terms[0] -= 0.5 * tf.reduce_sum(ratio * tf.linalg.matrix_transpose(ratio), axis=[1, 2])
         return tf.stack(terms, axis=1)
 
@@ -167,4 +168,4 @@ def _contract(cotangents: list[tf.Tensor], jets: list[tf.Tensor]) -> tf.Tensor:
     products = (
         barrier(c * jet[:, :, : c.shape[2]]) for c, jet in zip(cotangents, jets, strict=True)
     )
-    return tf.add_n([tf.reduce_sum(tf.reshape(p, [p.shape[0], -1]), axis=1) for p in products])
+    return sum(tf.reduce_sum(tf.reshape(p, [p.shape[0], -1]), axis=1) for p in products)
