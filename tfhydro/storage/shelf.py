@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tfhydro import __version__
 from tfhydro.errors import InputError, RunError, warn
 from tfhydro.formats.files import make_folder, write_atomically
 
@@ -18,12 +19,12 @@ class FileShelf(dict[str, dict[str, Any]]):
     """Named sets of arrays, which are also kept in a run folder.
 
     A file's name starts with a digest of the `owner`: all that its contents depend on. So work on
-    other weights or options is neither taken for this one's nor replaced by it.
+    other weights or options, or by another release, is neither taken for this one's nor replaced.
     """
 
     def __init__(self, run: Path, owner: Any, writes: bool) -> None:
         self._folder, self._writes = run / FOLDER, writes
-        self._digest = hashlib.sha256(repr(owner).encode()).hexdigest()[:16]
+        self._digest = hashlib.sha256(repr((__version__, owner)).encode()).hexdigest()[:16]
         for path in self._folder.glob(f"{self._digest}-*.npz"):
             try:
                 with np.load(path, allow_pickle=False) as arrays:
