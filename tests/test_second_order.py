@@ -94,6 +94,8 @@ def test_saved_samples_have_the_exact_correlation_hole(cold, tmp_path):
     )
     x = np.load(out)["electrons"]
     waves = np.cos(2 * np.pi / L * minimum_image(x[:, 0] - x[:, 1], L)).mean(axis=1)
+    own = cold[1].sample(256, correlated=True, run=cold[0])
+    np.testing.assert_allclose(own.electrons, x[:256])
     error = waves.std() / 8192**0.5
     assert abs(waves.mean() - exact) < 3 * error < -exact / 3
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tfhydro.networks.correlated import Correlated, Local, State
@@ -101,7 +102,10 @@ def trace(
 
 def settled(psi: Correlated, course: Course, pipeline: Pipeline, sampled: Sampled) -> tf.Tensor:
     """An estimator: the electrons of each walker's first draw, moved into its correlated state."""
-    state, course = _first_states(psi, pipeline, sampled), Course(*map(tf.constant, course))
+    state, course = (
+        _first_states(psi, pipeline, sampled),
+        Course(*(tf.constant(np.asarray(x)) for x in course)),
+    )
 
     def follow(state: State, x: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
         walk = Walk(partial(psi, course.theta[0], state), keys, course.tau)
