@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="add each snapshot's energy and electronic free energy, with errors (64 draws each)",
     )
     parser.add_argument(
-        "--raw", action="store_true", help="save the bound's electrons, not the correlated ones"
+        "--raw", action="store_true", help="save the bound's particles, not those of the correction"
     )
     add_model(parser)
 
@@ -44,13 +44,10 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     refuse_overwriting(args.out, [vars(args)["option:protons"] or ""])
     check_output(args.out)
     model, seed = frozen_model(args)
-    suffix = samples_suffix(args.out, has_nuclei=model.config.system != "electron_gas")
-    electrons: dict[str, Any] = {
-        "correlated": suffix == ".npz" and not args.raw,
-        "run": run_of(args),
-    }
+    samples_suffix(args.out, has_nuclei=model.config.system != "electron_gas")
+    asked: dict[str, Any] = {"correlated": not args.raw, "run": run_of(args)}
     with Meter(shown=model.layout.is_chief) as meter:
-        snapshots = model.sample(samples, seed=seed, energies=draws, progress=meter, **electrons)
+        snapshots = model.sample(samples, seed=seed, energies=draws, progress=meter, **asked)
     if model.layout.is_chief:
         write_samples(snapshots, args.out)
     config = model.config

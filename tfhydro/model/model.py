@@ -118,7 +118,7 @@ class Model(tf.Module, Weighted):
         Args:
             energies: so many draws of the bound's electrons give each snapshot's energy and
                 electronic free energy, in `Samples.energies`.
-            correlated: take the electrons from the correlated states, which have the right
+            correlated: take the nuclei and electrons of the correction, which have the better
                 structure. `log_psi`, `scores` and `fisher` need those of the bound.
             run, progress: as for `evaluate`.
         """
@@ -126,8 +126,10 @@ class Model(tf.Module, Weighted):
             raise InputError(f"energies needs at least 2 draws for an error bar, not {energies}")
         check_count(count * (energies or 1), 1, seed)
         with recorded_warnings() as said:
-            moved = self._correction.electrons(self._shelf(run)) if correlated else None
-            samples = self.evaluation.sample(count, seed, energies or 1, progress, moved)
+            source, moved = self.evaluation, None
+            if correlated:
+                source, moved = self._correction.sampling(source, self._shelf(run))
+            samples = source.sample(count, seed, energies or 1, progress, moved)
         return dataclasses.replace(samples, warnings=(*self.judge()[1], *said))
 
     def evaluate(

@@ -109,6 +109,7 @@ def pipeline(
         flow=nuclei,
         orbitals=orbitals,
         surface=surface,
+        guided=guided(config) and potential is None,
         occupations=levels,
         wavefunction=psi,
         sampling=sampling(config, nuclei, psi),

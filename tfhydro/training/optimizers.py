@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from tfhydro.config.config import Config
 from tfhydro.config.options import SUFFIXES
-from tfhydro.model import parts
 from tfhydro.networks.network import Network
 from tfhydro.optim import Adam, NaturalGradient, Solver
 from tfhydro.optim.optimizers import Optimizer
@@ -119,8 +118,7 @@ def training_step(config: Config, pipeline: Pipeline, pretraining: bool = False)
     }
     devices = pipeline.layout.devices_of("fisher")
     # No feature of the surface could hold a user's potential.
-    known = parts.guided(config) and pipeline.hamiltonian.potential is None
-    guided = known and "flow" in networks and not pretraining
+    guided = pipeline.guided and "flow" in networks and not pretraining
     with pipeline.layout.on("fisher"):
         optimizers = {
             k: optimizer(config, k, x, devices, smooth=k == "flow" and (guided or pretraining))

@@ -5,19 +5,23 @@ import math
 import time
 from collections.abc import MutableMapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfhydro.errors import warn
 from tfhydro.networks.correlated import Correlated
+from tfhydro.networks.liquid import Classical
 from tfhydro.physics.ewald import Ewald
 from tfhydro.physics.hamiltonian import Hamiltonian
 from tfhydro.results.result import SecondOrder
 from tfhydro.sampling.direct import DirectElectrons, DirectNuclei
+from tfhydro.sampling.liquid import Liquid
 from tfhydro.variational.chains import Sampling
 from tfhydro.variational.evaluation import Evaluation, Guard, Progress
 from tfhydro.variational.guide import with_spares
+from tfhydro.variational.liquid_fit import Fitted, fit_liquid, misfits, through
 from tfhydro.variational.paths import Course, settled, trace
 from tfhydro.variational.pipeline import Estimator, Pipeline
 from tfhydro.variational.records import Record
@@ -33,9 +37,23 @@ _STEPS = ((16, 0.0), (16, 0.0), (16, 0.3), (32, 0.7), (32, 1.0))
 """Of the relaxation: the states of each, and how much the earlier ones still count."""
 _FEWEST_ELECTRONS = 8  # A smaller cell takes more states.
 _EWALD_DECAY = 3.0  # for an error under 2e-5 Ha per particle
-_MOST_SPARES = 4
+_LARGEST_MISFIT, _MOST_SPARES = 1.0, 4
+"""Beyond this variance, in kT², the liquid is tried, and each unit adds spare nuclei to a state."""
+_DRIFTING = 4.0  # standard errors
 _SAVE_SECONDS = 30.0
 _SURPRISE = Estimator("surprise", lambda _, sampled: sampled.occupancy.surprise)
+
+
+class Drawing(NamedTuple):
+    """A `pipeline` that draws the states' nuclei. The rest is as in `Fitted`."""
+
+    pipeline: Pipeline
+    misfit: float
+    log_z_error: float
+
+    @property
+    def spares(self) -> int:
+        return min(math.ceil(self.misfit), _MOST_SPARES) if self.misfit > _LARGEST_MISFIT else 0
 
 
 class Correction:
@@ -55,28 +73,49 @@ class Correction:
         # A round holds whole groups, and enough to fill each replica's chunks.
         groups = math.ceil(math.prod(pipeline.chunks["wavefunction"]) / GROUP)
         self.size, self.guard = GROUP * groups * pipeline.layout.replicas, guard
+        self._liquid: Liquid | None = None
         self._graphs: dict[tuple, tuple[Evaluation, Course]] = {}
 
     def relaxed(self, shelf: Shelf) -> Relaxed:
         """From the cusps alone. The noise is always the same, so the weights fix the result."""
         if "relaxed" not in shelf:
             relaxation, more = Relaxation(self.psi, self.system), _FEWEST_ELECTRONS // self.system.n
-            misfits: list[float] = []
+            variances: list[float] = []
             for step, (count, memory) in enumerate(_STEPS, 1):
-                asked = relaxation.course(), PROBES, 0, [0, DIFFUSING, step, 0]
+                asked = self.pipeline, relaxation.course(), PROBES, 0, [0, DIFFUSING, step, 0]
                 firsts = range(0, count * max(more, 1), self.size)
                 readings = _joined([self._round(*asked, first).readings for first in firsts])
                 relaxation.improve(readings["paths"], memory)
-                free = readings["nuclei"][0][:, 0, 0].reshape(-1, GROUP) / self.system.kT
-                misfits.extend(free.var(axis=1, ddof=1))
-            spares = int(np.clip(np.median(misfits) - 1, 0, _MOST_SPARES))
-            shelf["relaxed"] = relaxation.found._replace(spares=spares)._asdict()
+                variances.extend(misfits(readings["nuclei"][0][:, 0, 0] / self.system.kT, GROUP))
+            shelf["relaxed"] = relaxation.found._replace(misfit=np.median(variances))._asdict()
         return Relaxed(**shelf["relaxed"])
 
-    def electrons(self, shelf: Shelf) -> Estimator:
-        """One that moves each walker's electrons into its correlated state."""
+    def nuclei(self, pipeline: Pipeline, shelf: Shelf) -> Drawing:
+        """Those of this pipeline's flow, or the liquid's if they follow the surface better."""
+        flow = Drawing(pipeline, float(self.relaxed(shelf).misfit), 0)
+        if flow.misfit <= _LARGEST_MISFIT or not pipeline.guided:
+            return flow
+        if self._liquid is None:
+            with pipeline.layout.on("flow"):
+                self._liquid = Liquid(pipeline.flow, Classical(self.system, self.psi.precision))
+        if "liquid" not in shelf:
+            source = Evaluation(self.pipeline, self.size, self.guard, (), GROUP)
+            shelf["liquid"] = fit_liquid(source, self._liquid)._asdict()
+        fitted = Fitted(**shelf["liquid"])
+        if not fitted.misfit < flow.misfit:
+            return flow
+        if abs(fitted.drift) > _DRIFTING:
+            warn("the nuclei of the correction have not settled, and may be freezing")
+        fitted.assign(self._liquid)
+        return Drawing(through(pipeline, self._liquid), fitted.misfit, float(fitted.log_z_error))
+
+    def sampling(self, evaluation: Evaluation, shelf: Shelf) -> tuple[Evaluation, Estimator]:
+        """With the correction's nuclei, and what moves electrons into their correlated state."""
         course = measuring(self.relaxed(shelf))[0]
-        return Estimator("settled", partial(settled, self.psi, course))
+        pipeline = self.nuclei(evaluation.pipeline, shelf).pipeline
+        return dataclasses.replace(evaluation, pipeline=pipeline, scored=()), Estimator(
+            "settled", partial(settled, self.psi, course)
+        )
 
     def second_order(
         self, count: int, seed: int, minutes: float | None, shelf: Shelf, progress: Progress
@@ -84,6 +123,7 @@ class Correction:
         """From `count` states, or as many as `minutes` allow, and from two groups at least."""
         deadline, name = time.monotonic() + 60 * (minutes or math.inf), f"seed{seed}"
         relaxed, rounds = self.relaxed(shelf), [States(**shelf[name])] if name in shelf else []
+        nuclei = self.nuclei(self.pipeline, shelf)
         done = kept = sum(len(each.failed) for each in rounds)
         total, pace, saved = GROUP * math.ceil(max(count / GROUP, 2)), 0.0, time.monotonic()
         try:
@@ -91,7 +131,7 @@ class Correction:
                 began = time.monotonic()
                 if self.pipeline.layout.any(began + pace > deadline) and done >= 2 * GROUP:
                     break
-                rounds.append(self._states(relaxed, seed, done))
+                rounds.append(self._states(relaxed, nuclei, seed, done))
                 pace, done = (time.monotonic() - began) * (done > kept), done + self.size
                 if time.monotonic() > saved + _SAVE_SECONDS:
                     shelf[name], saved = _joined(rounds)._asdict(), time.monotonic()
@@ -101,12 +141,11 @@ class Correction:
             if done > kept:
                 shelf[name] = _joined(rounds)._asdict()
         states = States(*(x[:total] for x in _joined(rounds)))
-        return second_order(states, float(relaxed.tau), self.system)
+        return second_order(states, float(relaxed.tau), self.system, nuclei.log_z_error)
 
-    def _states(self, relaxed: Relaxed, seed: int, first: int) -> States:
-        record = self._round(
-            *measuring(relaxed), int(relaxed.spares), [seed, DIFFUSING, 0, 0], first
-        )
+    def _states(self, relaxed: Relaxed, source: Drawing, seed: int, first: int) -> States:
+        asked = source.pipeline, *measuring(relaxed), source.spares, [seed, DIFFUSING, 0, 0]
+        record = self._round(*asked, first)
         traced, terms = record.readings["paths"], record.terms
         nuclei, failed = record.readings["nuclei"]
         label = np.c_[record.nuclei.reshape(self.size, -1), record.occupations]
@@ -120,14 +159,20 @@ class Correction:
         )
 
     def _round(
-        self, course: Course, strides: int, spares: int, counters: list[int], first: int
+        self,
+        pipeline: Pipeline,
+        course: Course,
+        strides: int,
+        spares: int,
+        counters: list[int],
+        first: int,
     ) -> Record:
         """A graph holds its course in variables, and so serves every course of that shape."""
-        if (shape := (len(course.theta), strides, spares)) not in self._graphs:
+        if (shape := (id(pipeline.flow), len(course.theta), strides, spares)) not in self._graphs:
             held = Course(*(tf.Variable(np.asarray(x), trainable=False) for x in course))
             estimators = [Estimator("paths", partial(trace, self.psi, held, strides)), _SURPRISE]
             estimators.append(Estimator("nuclei", partial(with_spares, spares)))
-            evaluation = Evaluation(self.pipeline, self.size, self.guard, estimators, GROUP)
+            evaluation = Evaluation(pipeline, self.size, self.guard, estimators, GROUP)
             self._graphs[shape] = evaluation, held
         evaluation, held = self._graphs[shape]
         for variable, value in zip(held, course, strict=True):

@@ -18,7 +18,7 @@ from tfhydro.results.statistics import covering, estimate, independent, less_con
 from tfhydro.results.thermodynamics import Terms, summarise
 from tfhydro.variational.chains import Chains
 from tfhydro.variational.controls import CONTROLS
-from tfhydro.variational.pipeline import Estimator, Pipeline
+from tfhydro.variational.pipeline import Estimator, Flats, Pipeline
 from tfhydro.variational.records import Record, to_numpy, warn_of
 from tfhydro.variational.rounds import MEASURING, THERMALISING, as_counters, own_share
 
@@ -54,9 +54,12 @@ class Evaluation:
     def _retrace(self) -> None:
         self._traced = tf.function(self._round, autograph=False)
 
+    def batches(self, flats: Flats) -> Callable[..., Any]:
+        """The function from keys and walkers to a batch."""
+        return partial(self.pipeline, flats, scored=self.scored, estimators=self.estimators)
+
     def _round(self, counters: tf.Tensor, chains: Chains, first: tf.Tensor) -> tuple:
-        flats = self.pipeline.flats()
-        compute = partial(self.pipeline, flats, scored=self.scored, estimators=self.estimators)
+        compute = self.batches(self.pipeline.flats())
 
         def replica(peers: Peers) -> tuple:
             batch = own_share(compute, counters, chains, peers, group=self.group, first=first)

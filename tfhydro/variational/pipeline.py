@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfhydro.devices.batching import Chunks, map_chunks
 from tfhydro.devices.layout import Layout
-from tfhydro.networks.flow import Density, FixedNuclei, Flow
+from tfhydro.networks.flow import Density
 from tfhydro.networks.local_energy import Kinetic
 from tfhydro.networks.network import Network
 from tfhydro.networks.occupations import Occupancy, Occupations
@@ -137,15 +137,18 @@ class Pipeline:
     """The parts of a model, and how their kernels are placed and batched.
 
     Attributes:
+        flow: a `Flow`, or what stands in for one: `FixedNuclei` or a `Liquid`.
+        guided: whether the surface can stand for the nuclei's free energy.
         probed: whether the Laplacian is estimated along one random direction.
         chunks: the samples that each block takes at once.
     """
 
     hamiltonian: Hamiltonian
     twists: Twists
-    flow: Flow | FixedNuclei
+    flow: Any
     orbitals: MeanField
     surface: Surface
+    guided: bool
     occupations: Occupations
     wavefunction: Wavefunction
     sampling: Sampling

@@ -45,8 +45,8 @@ class Relaxed(NamedTuple):
     tau: float
     settling: int
     """As in `Course`."""
-    spares: int = 0
-    """Further nuclei to draw for each state, more if the flow is further from its surface."""
+    misfit: float = 0.0
+    """The variance in kT² by which the flow misses its surface."""
 
 
 def within(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ the thermal cost of its Jastrow factor, less what paths gain from the scatter of
 probabilities then relax to those free energies. docs/method.md has the derivation.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -106,10 +106,11 @@ def _relaxed(states: States, own: np.ndarray, system: System) -> np.ndarray:
     return np.asarray(of(blocks >= 0) - (len(without) - 1) * (without - without.mean(axis=0)))
 
 
-def second_order(states: States, tau: float, system: System) -> SecondOrder:
+def second_order(states: States, tau: float, system: System, log_z_error: float = 0) -> SecondOrder:
     """From whole groups of states, whose paths had the time step `tau`.
 
-    Failed states are counted. Only a group with a value that is not finite is left out.
+    `log_z_error` is common to all their ln p. Failed states are counted.
+    Only a group with a value that is not finite is left out.
     """
     total = np.column_stack([x.reshape(len(x), -1) for x in states]).sum(axis=1)
     finite, beta, n = np.isfinite(total), 1 / system.kT, system.n
@@ -134,13 +135,19 @@ def second_order(states: States, tau: float, system: System) -> SecondOrder:
         nuclei = ideal_free_energy(n, system.rs, system.T, system.isotope)
         ideal = np.array([nuclei + 3 * np.log(system.L) / beta, 1.5 / beta, 1 / beta])
     rows = covering((rows + ideal) * [1, 1, GPA / volume_per_atom(system.rs)]).T
-    corrected = dict(zip("FEP", map(estimate, rows), strict=True))
+    covariance = np.cov(rows) / rows.shape[1] + np.diag([(log_z_error / beta / n) ** 2, 0, 0])
+    errors = np.sqrt(np.diag(covariance))
+    corrected = dict(
+        zip("FEP", map(Estimate, rows.mean(axis=1).tolist(), errors.tolist()), strict=True)
+    )
     # Few groups would make up a combination of the three that has no error.
     known = rows.shape[1] >= _FEWEST_GROUPS and np.ptp(rows, axis=1).all()
+    pairs = zip(*np.triu_indices(3, 1), strict=True)
+    correlations = (float(covariance[i, j] / errors[i] / errors[j]) for i, j in pairs)
     result = SecondOrder(
         **dict[str, Any](corrected),  # A Result that takes this term makes them its shifts.
         corrected=corrected,
-        correlations=tuple(np.corrcoef(rows)[np.triu_indices(3, 1)].tolist()) if known else None,
+        correlations=cast(Any, tuple(correlations)) if known else None,
         failed_states=failed,
         parts={name: estimate(covering(x / n)) for name, x in parts.items()},
         states=len(states.failed),
