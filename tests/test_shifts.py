@@ -253,3 +253,13 @@ def test_nuclei_are_reweighted_to_all_orders_and_the_errors_cover(misfit):
     assert (abs(found.mean(axis=1) - exact) < limit).all()
     assert (covered > 0.8).all() and (covered < 2).all()
     assert abs(exact[2] + 6 * (1 - misfit)) > 2 * limit[2]  # The first order would fail.
+
+
+def test_the_error_of_the_normalisation_widens_that_of_F_alone():
+    plain, wider = (second_order(toy(0), TAU, CELL, error) for error in (0, 2))
+    F = np.hypot(plain.corrected["F"].error, 2 * KT / ATOMS)
+    assert wider.corrected == plain.corrected | {
+        "F": (plain.corrected["F"].value, pytest.approx(F))
+    }
+    shrink = [plain.corrected["F"].error / F] * 2 + [1]
+    np.testing.assert_allclose(wider.correlations, np.multiply(plain.correlations, shrink))

@@ -30,9 +30,9 @@ class Classical(Part):
 
     def __init__(self, system: System, precision: tf.DType) -> None:
         scale = min(1, system.rs / _DENSE)
-        shells, gap = np.linspace(*np.log([_NEAREST * scale, system.L / 2]), _SHELLS, retstep=True)
+        shells = np.log(np.geomspace(_NEAREST * scale, system.L / 2, _SHELLS))
         centres = np.r_[shells, np.log(_ARMS * scale)]
-        widths = np.r_[[gap] * _SHELLS, [_ARM_WIDTH] * len(_ARMS)]
+        widths = np.r_[[shells[1] - shells[0]] * _SHELLS, [_ARM_WIDTH] * len(_ARMS)]
         self.L, self.beta, self.rate, self.centres, self.widths = (
             tf.constant(x, precision)
             for x in (system.L, 1 / system.kT, 1 / (_SCREENING * scale), centres, widths)

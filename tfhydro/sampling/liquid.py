@@ -12,7 +12,10 @@ from tfhydro.numerics.noise import fold
 from tfhydro.sampling.markov import Markov
 from tfhydro.sampling.protocol import Draw
 
-MOVES, LEAPFROGS = 12, 12
+_MOVES, _LEAPFROGS = 12, 12
+_LARGEST_KICK = 3.0
+"""In thermal momenta. With the full force, a chain that starts in a core would reject every move.
+Metropolis's test keeps the distribution exact with any force."""
 
 
 @dataclass(eq=False)
@@ -20,11 +23,13 @@ class _Chain(Markov):
     potential: Classical
 
     @compiled
-    def log_density(self, flat: tf.Tensor, given: tuple, x: tf.Tensor) -> tuple:
+    def log_density(self, flat: tf.Tensor, given: tf.Tensor, x: tf.Tensor) -> tuple:
+        """No force on a nucleus is larger than that `given`."""
         with tf.GradientTape() as tape:
             tape.watch(x)
             value = -tf.linalg.matvec(self.potential(x), flat)
-        return value, tape.gradient(value, x)
+        force = tape.gradient(value, x)
+        return value, force / tf.maximum(tf.norm(force, axis=2, keepdims=True) / given, 1)
 
 
 class Liquid:
@@ -37,7 +42,7 @@ class Liquid:
 
     def __init__(self, flow: Flow, potential: Classical) -> None:
         self.flow, self.flat, self.potential = flow, flow.flat, potential
-        self._chain = _Chain("hmc", MOVES, LEAPFROGS, potential)
+        self._chain = _Chain("hmc", _MOVES, _LEAPFROGS, potential)
         self.coefficients, self.log_z, self.step = (
             tf.Variable(np.zeros(shape), trainable=False) for shape in (potential.size, (), ())
         )
@@ -46,10 +51,13 @@ class Liquid:
         self, flat: tf.Tensor, given: tuple, walkers: tf.Tensor, width: tf.Tensor, keys: tf.Tensor
     ) -> Draw:
         start = self.flow.draw(flat, keys).positions
-        return self._chain(self.coefficients, given, start, self.step, fold(keys, -2))
+        most = _LARGEST_KICK / self.step
+        moved = self._chain(self.coefficients, most, start, self.step, fold(keys, -2))
+        return moved._replace(unsolved=tf.cast(tf.equal(moved.acceptance, 0), tf.float64))
 
     def density(self, flat: tf.Tensor, source: tf.Tensor, scores: bool) -> Density:
-        value, gradient = self._chain.log_density(self.coefficients, (), source)
+        unlimited = tf.constant(np.inf, tf.float64)
+        value, gradient = self._chain.log_density(self.coefficients, unlimited, source)
         nothing = tf.zeros([*value.shape, 0], tf.float64)
         return Density(
             value - self.log_z, gradient, nothing, tf.zeros_like(value, tf.bool), nothing

@@ -37,8 +37,8 @@ _STEPS = ((16, 0.0), (16, 0.0), (16, 0.3), (32, 0.7), (32, 1.0))
 """Of the relaxation: the states of each, and how much the earlier ones still count."""
 _FEWEST_ELECTRONS = 8  # A smaller cell takes more states.
 _EWALD_DECAY = 3.0  # for an error under 2e-5 Ha per particle
-_LARGEST_MISFIT, _MOST_SPARES = 1.0, 4
-"""Beyond this variance, in kT², the liquid is tried, and each unit adds spare nuclei to a state."""
+_LARGEST_MISFIT = 2.5  # in kT²; below it, the flow's misfit costs less than the paths' noise
+_MOST_SPARES = 4
 _DRIFTING = 4.0  # standard errors
 _SAVE_SECONDS = 30.0
 _SURPRISE = Estimator("surprise", lambda _, sampled: sampled.occupancy.surprise)
@@ -53,7 +53,8 @@ class Drawing(NamedTuple):
 
     @property
     def spares(self) -> int:
-        return min(math.ceil(self.misfit), _MOST_SPARES) if self.misfit > _LARGEST_MISFIT else 0
+        """Further nuclei to draw for each state."""
+        return int(np.clip(self.misfit - 1, 0, _MOST_SPARES))
 
 
 class Correction:
