@@ -14,7 +14,7 @@ setup(
     package_data={
         "tfhydro": ["py.typed"],
         "tfhydro.analysis": ["data/*.csv", "data/*.npz"],
-        "tfhydro.weights": ["*.pkl", "*.csv", "learned/*"],
+        "tfhydro.weights": ["*.pkl", "*.csv", "learned/*", "eos/*"],
     },
     install_requires=[
         "tensorflow>=2.22,<2.23",

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 import tfhydro
 from tfhydro.networks.correlated import Correlated, State
+from tfhydro.networks.liquid import Classical
 from tfhydro.networks.slater import Determinant, determinants
 from tfhydro.numerics.derivatives import by_hand
 from tfhydro.orbitals.response import response
@@ -73,6 +74,7 @@ def main() -> None:
     )
     state = State(phi, response(psi.basis, s, twist, orbitals.coefficients, orbitals.levels, k))
     export(folder / "paths", lambda *x: psi(*x).kinetic, tf.constant(psi.cusps + 0.01), state, x)
+    export(folder / "liquid", Classical(model.system, psi.precision).__call__, s)
 
 
 if __name__ == "__main__":

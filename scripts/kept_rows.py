@@ -10,6 +10,7 @@ from tfhydro.analysis.rows.table import EosTable
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
 INDEX, LEARNED_INDEX = WEIGHTS / "index.csv", WEIGHTS / "learned/index.csv"
+EOS_INDEX = WEIGHTS / "eos/index.csv"
 
 
 def name_of(n: int, rs: float, T: float, kind: str = "twist") -> str:

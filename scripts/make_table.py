@@ -1,25 +1,27 @@
 """Make the shipped table: a run of `train --preset eos` for each point, and the size correction.
 
-It resumes, and keeps each row in weights/table_rows.csv as it ends. Until every point has its row,
-the table also holds the rows of 14 atoms that have only an old second-order term.
+It resumes, and keeps each row and its weights in weights/eos/ as it ends. The preset starts from
+the nearest of those, so a row's command repeats it within its errors. Until every point has its
+row, the table also holds the rows of 14 atoms that have only an old second-order term.
 """
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from kept_rows import INDEX, LEARNED_INDEX, WEIGHTS, keep, name_of, rows_of
+from kept_rows import EOS_INDEX, INDEX, LEARNED_INDEX, WEIGHTS, keep, name_of, rows_of
 
 from tfhydro.analysis import eos
 from tfhydro.analysis.rows.row import Row
 from tfhydro.analysis.rows.sources import SHIPPED
 from tfhydro.results.result import Result
 
-ROWS, OUTER = WEIGHTS / "table_rows.csv", WEIGHTS / "outer_points.csv"
+OUTER = WEIGHTS / "outer_points.csv"
 
 ISOCHORES = {
     1.9: (8000, 10000, 15000, 31250, 125000, 62500, 6000, 250000, 20000, 12000, 45000, 500000),
@@ -51,6 +53,10 @@ class Point(NamedTuple):
         return name_of(*self, "eos")
 
     @property
+    def weights(self) -> Path:
+        return EOS_INDEX.with_name(f"{self.name}.pkl")
+
+    @property
     def command(self) -> str:
         """The seed differs from point to point, so that their errors are independent."""
         seed = round(self.T + 100 * self.rs) + self.n
@@ -67,6 +73,7 @@ def compute(point: Point, runs: Path) -> Row:
     words, start = [*point.command.split(), "--out", str(runs / point.name)], time.monotonic()
     output = subprocess.check_output([sys.executable, "-m", *words, "--json"])
     minutes = f"{(time.monotonic() - start) / 60:.1f}"
+    shutil.copy(runs / point.name / "weights.pkl", point.weights)
     result = Result.from_dict(json.loads(output))
     return Row.from_result(result, name=point.name, command=point.command, minutes=minutes)
 
@@ -93,9 +100,9 @@ def main() -> None:
     if not 1 <= part <= parts:
         parser.error("--part needs 1 <= I <= N")
     for name in args.names[part - 1 :: parts]:
-        if name not in rows_of(ROWS):
-            keep(compute(by_name[name], args.runs), ROWS)
-    rows = rows_of(ROWS)
+        if name not in rows_of(EOS_INDEX) or not by_name[name].weights.exists():
+            keep(compute(by_name[name], args.runs), EOS_INDEX)
+    rows = rows_of(EOS_INDEX)
     earlier = earlier_rows() if by_name.keys() - rows.keys() else []
     eos([*earlier, *rows.values()], raw=True, finite_size=True).write(SHIPPED)
 

@@ -104,11 +104,12 @@ def test_train_continue_evaluate_sample(cli):
 
 
 def test_the_preset_starts_from_the_nearest_model_and_yields_to_options():
-    config = Config(**with_preset("eos", {"rho": 0.7, "T": 12000, "epoch": 7}))
-    assert (config.weights, config.epoch) == ("n14-rs2-T10000-learned", 7)
+    config = Config(**with_preset("eos", {"rho": 0.78, "T": 14900, "epoch": 7}))
+    assert (config.weights, config.epoch) == ("n32-rs1.9-T15000-eos", 7)
     assert (config.twist_shift, config.walkers, config.draws) == ((0.25,) * 3, 32, 12)
-    assert (config.flow_depth, config.wfn_depth, config.flow_steps) == (0, 0, 7)
-    sized = with_preset("eos", {"flow_h1size": 8, "T": 1e4})
+    assert (config.flow_depth, config.wfn_depth, config.flow_steps) == (0, 0, 6)
+    sized = with_preset("eos", {"flow_h1size": 8, "rs": 1.9, "T": 15000})
+    assert sized["weights"] == "n14-rs1.86-T15625-twist"
     assert sized.keys() & {"flow_depth", "flow_steps", "wfn_depth"} == {"wfn_depth"}
     other = Config(**with_preset("eos", {"n": 54, "batchsize": 32, "twist_average": True}))
     assert (other.weights, other.batchsize) == ("n32-rs1.86-T31250-twist", 32)

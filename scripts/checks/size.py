@@ -7,8 +7,7 @@ Larger cells less the smallest at their state point: F and E in mHa/atom, and P.
 import itertools
 
 import numpy as np
-from kept_rows import INDEX, WEIGHTS, name_of, rows_of
-from make_table import ROWS
+from kept_rows import EOS_INDEX, INDEX, WEIGHTS, name_of, rows_of
 from pyscf.dft import libxc
 
 from checks import concise, exact, less, number, table
@@ -43,7 +42,10 @@ def ground_states() -> str:
 def section(results: dict) -> str:
     earlier = rows_of(INDEX) | rows_of(WEIGHTS / "larger_cells.csv")
     rows = [row for name, row in earlier.items() if name == name_of(row.n, row.rs, row.T)]
-    rows, lines = sorted([*rows, *rows_of(ROWS).values()], key=lambda row: (row.point, row.n)), []
+    rows, lines = (
+        sorted([*rows, *rows_of(EOS_INDEX).values()], key=lambda row: (row.point, row.n)),
+        [],
+    )
     for _, (small, *larger) in itertools.groupby(rows, key=lambda row: row.point):
         for row in larger:
             label = f"{row.n:g} − {small.n:g}, {row.rs:g}, {row.T:g}"

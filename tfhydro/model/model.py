@@ -119,7 +119,7 @@ class Model(tf.Module, Weighted):
             energies: so many draws of the bound's electrons give each snapshot's energy and
                 electronic free energy, in `Samples.energies`.
             correlated: take the nuclei and electrons of the correction, which have the better
-                structure. `log_psi`, `scores` and `fisher` need those of the bound.
+                structure. `log_prob`, `log_psi`, `scores` and `fisher` need those of the bound.
             run, progress: as for `evaluate`.
         """
         if energies < 0 or energies == 1:

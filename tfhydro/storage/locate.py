@@ -28,8 +28,7 @@ from tfhydro.storage.stored import (
 def shipped() -> dict[str, Path]:
     """The weights that come with the package, by name."""
     folder = Path(str(importlib.resources.files("tfhydro.weights")))
-    paths = [*folder.glob("*.pkl"), *folder.glob("learned/*.pkl")]
-    return {path.stem: path for path in sorted(paths)}
+    return {path.stem: path for path in sorted(folder.rglob("*.pkl"))}
 
 
 def read_model(

@@ -28,8 +28,10 @@ def _coupling(point: SystemOptions) -> float:
 
 
 @functools.cache
-def _table_models() -> dict[str, SystemOptions]:
-    names = [x for kind in ("-learned", "-twist") for x in shipped() if x.endswith(kind)]
+def _table_models(lean: bool) -> dict[str, SystemOptions]:
+    """The table's own models have no streams to give to a network that wants them."""
+    kinds = ("-eos",) * lean + ("-learned", "-twist")
+    names = [x for kind in kinds for x in shipped() if x.endswith(kind)]
     return {name: read_model(name).config for name in names}
 
 
@@ -41,8 +43,12 @@ def with_preset(name: str | None, options: dict[str, Any]) -> dict[str, Any]:
     wanted = Config(**options)
     if wanted.system != "hydrogen" or wanted.positions is not None or wanted.restore_path:
         raise InputError("the preset eos is for a new run of hydrogen with moving nuclei")
+    lean = _lean(wanted)
+    models = _table_models(
+        all((lean | wanted.given).get(f"{x}_depth") == 0 for x in ("flow", "wfn"))
+    )
     # Of two at one state point, the one whose n is nearer, and else the first.
-    gaps = {k: (distance(c, wanted), abs(c.n - wanted.n)) for k, c in _table_models().items()}
+    gaps = {k: (distance(c, wanted), abs(c.n - wanted.n)) for k, c in models.items()}
     nearest = min(gaps, key=gaps.__getitem__)
     further = round(10 * min(gaps[nearest][0], 3))
     # A weakly coupled flow has little to learn, and its hot orbitals are costly.
@@ -63,7 +69,7 @@ def with_preset(name: str | None, options: dict[str, Any]) -> dict[str, Any]:
         draws = 24 if default_cutoff(wanted.n, wanted.rs, wanted.T) > _MODEST_CUTOFF else 12
         preset |= {"walker": _BATCH // draws, "batch": draws}
     if not options.keys() & STARTS:
-        preset |= {"weights": nearest, **_lean(wanted)}
+        preset |= {"weights": nearest, **lean}
     return preset | options
 
 
