@@ -23,6 +23,7 @@ from tfhydro.numerics import kernels
 from tfhydro.orbitals.integrals import one_body
 from tfhydro.orbitals.levels import MASKED_LEVEL
 from tfhydro.tools import comparison
+from tfhydro.variational.correction import Correction
 
 BLOCKS = ("flow", "orbitals", "occupations", "wavefunction", "fisher")
 gpu = pytest.mark.gpu
@@ -112,6 +113,8 @@ def test_a_gpus_orbitals_are_orthonormal_in_a_nearly_dependent_basis():
 def test_the_check_passes_a_sound_device_and_would_see_faults(reference, monkeypatch, device):
     spy = mock.Mock(wraps=comparison.differences)
     monkeypatch.setattr(comparison, "differences", spy)
+    if device == "CPU:1":  # test_second_order.py has the real paths, which compile slowly.
+        monkeypatch.setattr(Correction, "trial", lambda _: np.ones(8))
     report = tfhydro.compare_devices(reference.config.replace(devices=device), steps=1)
     assert json.loads(json.dumps(report))["ok"]
     assert [set(row["devices"].values()) for row in report["layouts"]] == [{"CPU:0"}, {device}]
@@ -120,9 +123,10 @@ def test_the_check_passes_a_sound_device_and_would_see_faults(reference, monkeyp
     electrons = found.record.electrons + L
     electrons[:3, 0, 0] += 0.1
     record = found.record._replace(electrons=electrons)
-    faults = spy(comparison.Outcome(record, found.free_energy + 1e-3, found.update / 2), found, L)
-    seen = [faults[name] for name in ("other_samples", "free_energy", "update")]
-    assert seen == pytest.approx([3 / 12, 1e-3, 0.5])
+    wrong = record, found.free_energy + 1e-3, found.update / 2, found.paths - 0.01
+    faults = spy(comparison.Outcome(*wrong), found, L)
+    seen = [faults[name] for name in ("other_samples", "free_energy", "update", "paths")]
+    assert seen == pytest.approx([3 / 12, 1e-3, 0.5, 0.01])
 
 
 def test_the_check_tries_every_device_and_a_split_that_divides_the_batch():

@@ -38,7 +38,7 @@ def test_the_regression_ignores_each_twists_offset_and_foresees_its_misfit():
 @pytest.fixture(scope="module")
 def melted(reference):
     """The correction of an untrained flow at 20000 K, and a shelf that says how poor that is."""
-    correction = reference.fresh(T=20000)._correction
+    correction = reference.fresh(T=20000).correction
     shelf = {"relaxed": Relaxed(*[None] * 7, misfit=9.0)._asdict()}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(liquid_fit, "_NUCLEI", 128)

@@ -64,9 +64,15 @@ def test_two_cold_electrons_are_corrected_to_their_exact_values(cold):
     assert result.second_order.acceptance == pytest.approx(0.8, abs=0.1)
     assert_exact(result.second_order, 1, 1e-4)
     assert eos(folder)["second_order_F"][0] == pytest.approx(result.second_order.F.value, rel=1e-5)
-    for evaluation, _ in model._correction._graphs.values():
+    for evaluation, _ in model.correction._graphs.values():
         (graph,) = evaluation._traced._list_all_concrete_functions()
         assert not without_gpu_kernel(graph)
+
+
+def test_trial_paths_are_the_same_on_another_device(cold):
+    apart = tfhydro.Model(GAS.replace(placement={"wavefunction": "CPU:1"})).correction.trial()
+    np.testing.assert_allclose(apart, cold[1].correction.trial(), atol=1e-6)
+    assert apart.std() > 1e-3
 
 
 def test_two_hot_electrons_are_corrected_to_their_exact_values():

@@ -54,6 +54,7 @@ def _check(args: argparse.Namespace, config: Config, steps: int) -> dict[str, An
     columns = {
         "other_samples": "other samples",
         "free_energy": "ΔF, Ha/atom",
+        "paths": "ΔE of paths",
         "update": "Δupdate",
         "failed_samples": "failed",
         "ms_per_sample": "ms/sample",

@@ -84,7 +84,7 @@ class Model(tf.Module, Weighted):
 
         guard = functools.partial(within_memory, chunks)
         self.evaluation = Evaluation(pipeline, config.walkers, guard)
-        self._probes, self._correction = Probes(pipeline), Correction(pipeline, guard)
+        self._probes, self.correction = Probes(pipeline), Correction(pipeline, guard)
         self._shelves: dict[tuple, Shelf] = {}
         self.begin()
         start.load_into(self)
@@ -128,7 +128,7 @@ class Model(tf.Module, Weighted):
         with recorded_warnings() as said:
             source, moved = self.evaluation, None
             if correlated:
-                source, moved = self._correction.sampling(source, self._shelf(run))
+                source, moved = self.correction.sampling(source, self._shelf(run))
             samples = source.sample(count, seed, energies or 1, progress, moved)
         return dataclasses.replace(samples, warnings=(*self.judge()[1], *said))
 
@@ -170,7 +170,7 @@ class Model(tf.Module, Weighted):
             result = self.evaluation.evaluate(samples, seed, draws, observables, controls, progress)
             if second_order:
                 asked = states or samples // 8, seed, max_minutes, self._shelf(run), progress
-                term = self._correction.second_order(*asked)
+                term = self.correction.second_order(*asked)
                 result = dataclasses.replace(result, second_order=term)
         return self.judged(result, [*self._said, *said])
 

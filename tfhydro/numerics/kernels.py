@@ -44,10 +44,13 @@ def _kernel(function: Callable[..., Any], form: Hashable) -> Callable[..., Any]:
         with by_hand():
             return function(*join(form, iter(tensors)))
 
-    def sealed(*tensors: tf.Tensor) -> Any:
-        return tf.nest.map_structure(
-            lambda x: tf.raw_ops.PreventGradient(input=x, message=_NO_GRADIENT), body(*tensors)
+    def seal(x: tf.Tensor) -> tf.Tensor:
+        return (
+            x if x.dtype.is_integer else tf.raw_ops.PreventGradient(input=x, message=_NO_GRADIENT)
         )
+
+    def sealed(*tensors: tf.Tensor) -> Any:
+        return tf.nest.map_structure(seal, body(*tensors))
 
     flat.__name__ = sealed.__name__ = function.__name__
     body: Callable[..., Any] = flat

@@ -17,7 +17,13 @@ from tfhydro.tools.benchmark import seconds, timed_steps
 from tfhydro.training.engine import Engine
 from tfhydro.variational.records import Record, to_numpy
 
-LIMITS = {"other_samples": 0.05, "free_energy": 1e-5, "update": 0.25, "failed_samples": 0}
+LIMITS = {
+    "other_samples": 0.05,
+    "free_energy": 1e-5,
+    "paths": 1e-4,
+    "update": 0.25,
+    "failed_samples": 0,
+}
 """The most that a sound layout may differ from the CPU.
 
 Rounding can tip a sampler's choice, and so give another sample and a slightly different update.
@@ -31,6 +37,8 @@ class Outcome(NamedTuple):
     record: Record
     free_energy: np.ndarray
     update: np.ndarray
+    paths: np.ndarray
+    """As `Correction.trial` gives them."""
 
 
 def compare_devices(config: Config, *, steps: int = 3) -> dict[str, Any]:
@@ -42,6 +50,7 @@ def compare_devices(config: Config, *, steps: int = 3) -> dict[str, Any]:
 
     - `other_samples`: the share of the samples that are not the CPU's;
     - `free_energy`: among the rest, the median |ΔF_loc| in Ha/atom, and `largest_free_energy`;
+    - `paths`: the median |ΔE_loc| in Ha/atom on the correction's first paths;
     - `update`: ‖Δ change of weights‖ / ‖the CPU's change‖;
     - `failed_samples`: how many void the bound.
     """
@@ -73,6 +82,7 @@ def differences(found: Outcome, expected: Outcome, L: float) -> dict[str, float]
         "other_samples": float(1 - same.mean()),
         "free_energy": float(np.median(gaps)),
         "largest_free_energy": float(np.max(gaps)),
+        "paths": float(np.median(np.abs(found.paths - expected.paths))),
         "update": float(miss / size if size else miss),
         "failed_samples": int(np.count_nonzero(a.failures())),
     }
@@ -112,7 +122,7 @@ def _step_from(engine: Engine, start: Stored) -> Outcome:
     def flat() -> np.ndarray:
         return np.concatenate([np.asarray(vector) for vector in model.flats().values()])
 
-    before = flat()
+    before, paths = flat(), model.correction.trial()
     record = to_numpy(engine.joint.function(*engine.arguments(2))[0])
     free_energy = record.terms.free_energy(float(model.system.kT)) / model.config.n
-    return Outcome(record, free_energy, flat() - before)
+    return Outcome(record, free_energy, flat() - before, paths)

@@ -22,7 +22,7 @@ from tfhydro.variational.chains import Sampling
 from tfhydro.variational.evaluation import Evaluation, Guard, Progress
 from tfhydro.variational.guide import with_spares
 from tfhydro.variational.liquid_fit import Fitted, fit_liquid, misfits, through
-from tfhydro.variational.paths import Course, settled, trace
+from tfhydro.variational.paths import STRIDE, Course, settled, trace
 from tfhydro.variational.pipeline import Estimator, Pipeline
 from tfhydro.variational.records import Record
 from tfhydro.variational.relaxing import PROBES, Relaxation, Relaxed
@@ -143,6 +143,14 @@ class Correction:
                 shelf[name] = _joined(rounds)._asdict()
         states = States(*(x[:total] for x in _joined(rounds)))
         return second_order(states, float(relaxed.tau), self.system, nuclei.log_z_error)
+
+    def trial(self) -> np.ndarray:
+        """E_loc in Ha/atom, [GROUP, PATHS], on paths so short that any device gives the same."""
+        course = Relaxation(self.psi, self.system).course()._replace(settling=0)
+        record = self._round(self.pipeline, course, PROBES, 0, [0, DIFFUSING, 1, 0], 0)
+        steps = record.readings["paths"].steps
+        energy = (steps.kinetic[..., 0] + steps.coulomb)[:GROUP, :, :STRIDE]
+        return np.asarray(energy.mean(axis=2) / self.system.n)
 
     def _states(self, relaxed: Relaxed, source: Drawing, seed: int, first: int) -> States:
         asked = source.pipeline, *measuring(relaxed), source.spares, [seed, DIFFUSING, 0, 0]

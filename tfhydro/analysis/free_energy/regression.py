@@ -114,6 +114,12 @@ def _search(
     # From a small inconsistency the search would see no gain in it, and settle for a swing.
     start = np.r_[centre[:3], np.log(0.1), centre[4:]].clip(*bounds.T)
     found = optimize.minimize(cost, start, method="L-BFGS-B", bounds=bounds, options=options).x
+    # The cost is so flat in the inconsistency that this search leaves it where rounding takes it.
+    found[3] = optimize.minimize_scalar(
+        lambda x: cost(np.r_[found[:3], x, found[4:]]),
+        bounds=(found[3] + np.array([-1, 1])).clip(*bounds[3]),
+        options={"xatol": 0.01},
+    ).x
     return np.exp(np.round(found * 20) / 20)  # So that a table's last digits do not move them.
 
 
