@@ -1,11 +1,13 @@
 """Make the shipped table: a run of `train --preset eos` for each point, and the size correction.
 
 It resumes, and keeps each row and its weights in weights/eos/ as it ends. The preset starts from
-the nearest of those, so a row's command repeats it within its errors. Until every point has its
-row, the table also holds the rows of 14 atoms that have only an old second-order term.
+the nearest of those, so a row's command repeats it within its errors. Beyond the rows that it
+has, the table also holds those of 14 atoms that have only an old second-order term.
 """
 
 import argparse
+import dataclasses
+import itertools
 import json
 import shutil
 import subprocess
@@ -14,9 +16,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from kept_rows import EOS_INDEX, INDEX, LEARNED_INDEX, WEIGHTS, keep, name_of, rows_of
+from scipy.spatial import Delaunay
 
 from tfhydro.analysis import eos
+from tfhydro.analysis.rows.observations import places
 from tfhydro.analysis.rows.row import Row
 from tfhydro.analysis.rows.sources import SHIPPED
 from tfhydro.results.result import Result
@@ -75,6 +80,9 @@ def compute(point: Point, runs: Path) -> Row:
     minutes = f"{(time.monotonic() - start) / 60:.1f}"
     shutil.copy(runs / point.name / "weights.pkl", point.weights)
     result = Result.from_dict(json.loads(output))
+    # The rows are what validates a region.
+    said = tuple(x for x in result.warnings if "outside the validated region" not in x)
+    result = dataclasses.replace(result, warnings=said)
     return Row.from_result(result, name=point.name, command=point.command, minutes=minutes)
 
 
@@ -83,6 +91,13 @@ def earlier_rows() -> list[Row]:
     models = [row for name, row in rows_of(INDEX).items() if name == name_of(14, row.rs, row.T)]
     models += [row for name, row in rows_of(LEARNED_INDEX).items() if name.endswith("-learned")]
     return [*{row.point: row for row in models}.values(), *rows_of(OUTER).values()]
+
+
+def beyond(rows: list[Row], others: list[Row]) -> list[Row]:
+    """Those of the others that lie outside the convex hull of the rows."""
+    hull = Delaunay(np.transpose(places(rows)))
+    outside = hull.find_simplex(np.transpose(places(others))) < 0
+    return list(itertools.compress(others, outside))
 
 
 def main() -> None:
@@ -102,9 +117,8 @@ def main() -> None:
     for name in args.names[part - 1 :: parts]:
         if name not in rows_of(EOS_INDEX) or not by_name[name].weights.exists():
             keep(compute(by_name[name], args.runs), EOS_INDEX)
-    rows = rows_of(EOS_INDEX)
-    earlier = earlier_rows() if by_name.keys() - rows.keys() else []
-    eos([*earlier, *rows.values()], raw=True, finite_size=True).write(SHIPPED)
+    rows = list(rows_of(EOS_INDEX).values())
+    eos([*beyond(rows, earlier_rows()), *rows], raw=True, finite_size=True).write(SHIPPED)
 
 
 if __name__ == "__main__":

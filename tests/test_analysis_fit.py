@@ -12,6 +12,7 @@ from scipy import constants
 from tfhydro.analysis import EquationOfState, eos, hugoniot, isentrope
 from tfhydro.analysis.free_energy.state import STATE_QUANTITIES
 from tfhydro.analysis.rows.bulk import measurement
+from tfhydro.analysis.rows.reading import read_table
 from tfhydro.analysis.rows.row import Row
 from tfhydro.analysis.rows.sources import REFERENCE_DATA
 from tfhydro.errors import InputError, TfhydroWarning
@@ -155,11 +156,12 @@ def test_the_shipped_fit_is_stable_and_its_table_is_current(shipped):
         rho=shipped.density(np.linspace(*shipped.region.span(y, 0), 20)), T=np.exp(y)
     )
     assert (state.Cv.value > 1.48).all() and (np.diff(state.P.value, axis=0) < 0).all()
-    tables = "index.csv", "learned/index.csv", "outer_points.csv"
-    raw = [resources.files("tfhydro.weights") / x for x in tables]
-    rows = {row.labels["name"]: row for row in eos(raw, n=14, select={"twist": "0.25"}, raw=True)}
-    fresh = eos([rows[row.labels["name"]] for row in shipped.rows])
-    assert len(fresh.rows) == 24
+    weights = resources.files("tfhydro.weights")
+    tables = "index.csv", "learned/index.csv", "outer_points.csv", "eos/index.csv"
+    rows = {row.labels["name"]: row for x in tables for row in read_table(weights / x)}
+    names = [row.labels["name"] for row in shipped.rows]
+    assert {name for name in rows if name.endswith("-eos")} <= set(names)
+    fresh = eos([rows[name] for name in names])
     for name in ("F", "E", "P", "P_err", "second_order_F"):
         np.testing.assert_allclose(eos("shipped")[name], fresh[name], rtol=1e-7)
 
