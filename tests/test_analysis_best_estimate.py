@@ -250,7 +250,9 @@ def test_every_printed_bound_is_accepted(whole, tmp_path):
         assert len(found) == 3
         for name, *ends in found:
             assert whole.state(T=T, **{name: np.array(ends, float)}).E.value.shape == (2,)
-    assert whole.state(rs=2, T=[*map(float, re.findall(r"\d+", whole.extent(1)))]).T[1] == 2.5e5
+    for T in map(float, re.findall(r"\d+", whole.extent(1))):
+        rs = float(re.findall(r"rs = (\S+)", whole.extent(T))[0])
+        assert whole.state(rs=rs, T=T).T == T
 
 
 def test_a_table_needs_two_counts(whole, tmp_path):

@@ -125,10 +125,10 @@ def test_a_poor_fit_is_reported():
 
 
 def test_what_cannot_be_fitted_or_answered_is_refused(shipped):
-    for options in ({"rho": 0.4}, {"rs": 1.25}, {"P": 5000}, {"rho": -1}, {"rs": [1.9, math.nan]}):
+    for options in ({"rho": 0.1}, {"rs": 0.7}, {"P": 9e4}, {"rho": -1}, {"rs": [1.9, math.nan]}):
         with pytest.raises(InputError, match="outside the data: at 62500 K they span"):
             shipped.state(T=62500, **options)
-    with pytest.raises(InputError, match="they span T = 8000 to 250000 K"):
+    with pytest.raises(InputError, match="they span T = 5000 to 250000 K"):
         shipped.state(rho=0.8, T=0)
     with pytest.raises(InputError, match="one of rho and rs"):
         shipped.state(rho=0.8, rs=2, T=4e4)

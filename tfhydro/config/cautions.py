@@ -1,25 +1,42 @@
 """What there is to say of a state point: that it is not validated, or unusually costly."""
 
+import csv
+import functools
 import math
 from collections.abc import Iterator
+from importlib import resources
+from typing import Any
 
 import numpy as np
 
 from tfhydro.config.fields import Architecture
 from tfhydro.orbitals.basis import default_cutoff
 
-VALIDATED = {"rs": (1.3, 2.3), "T": (8000.0, 250000.0)}
-"""For hydrogen, in bohr and K: the range of the shipped table."""
 USUAL_WAVES = 500
 """Above this many plane waves the orbitals dominate a step."""
 
 
+@functools.cache
+def _rows() -> Any:
+    """The convex hull of the shipped table's rows, in ln rs and ln T."""
+    from scipy.spatial import Delaunay  # slow to import
+
+    text = (resources.files("tfhydro") / "analysis/data/shipped_eos.csv").read_text("utf-8-sig")
+    return Delaunay(
+        np.log([[float(x["rs"]), float(x["T"])] for x in csv.DictReader(text.splitlines())])
+    )
+
+
 def cautions(config: Architecture) -> Iterator[str]:
     point = f"rs={config.rs:g}, T={config.T:g} K"
-    inside = all(low <= getattr(config, name) <= high for name, (low, high) in VALIDATED.items())
-    if config.system == "hydrogen" and not inside:
-        limits = " and ".join(f"{k} {low:g} to {high:g}" for k, (low, high) in VALIDATED.items())
-        yield f"{point} is outside the validated region, {limits} K; its errors there are unknown"
+    if (
+        config.system == "hydrogen"
+        and _rows().find_simplex(np.log([config.rs, config.T]), tol=1e-6) < 0
+    ):
+        yield (
+            f"{point} is outside the validated region, which `tfhydro eos shipped` spans; "
+            "its errors there are unknown"
+        )
     if config.orbital == "mixed" and config.Emax is None:
         waves = _wave_count(min(default_cutoff(config.n, config.rs, config.T), 150))
         if waves > USUAL_WAVES:
