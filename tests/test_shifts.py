@@ -1,6 +1,7 @@
 """The estimators of the correction, on exactly solved models."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,8 @@ from tfhydro.results.thermodynamics import ideal_free_energy
 from tfhydro.units import GPA, KB
 from tfhydro.variational.paths import Probes, Spread, Steps, Traced
 from tfhydro.variational.relaxing import Relaxed
-from tfhydro.variational.second_order import second_order
+from tfhydro.variational.reweighting import Reweighting
+from tfhydro.variational.second_order import _costs, second_order
 from tfhydro.variational.states import STRETCH, States, along_paths
 from tfhydro.variational.thermal import cost, lag_weights, price, response
 
@@ -263,3 +265,29 @@ def test_the_error_of_the_normalisation_widens_that_of_F_alone():
     }
     shrink = [plain.corrected["F"].error / F] * 2 + [1]
     np.testing.assert_allclose(wider.correlations, np.multiply(plain.correlations, shrink))
+
+
+def test_each_state_pays_its_own_thermal_cost():
+    moments = np.array([mode(0.8 * x, 0.3 / x) for x in (0.99, 1.01)])
+    exact = np.array([cost(x, 1 / KT) for x in moments])
+    np.testing.assert_allclose(np.diff(_costs(moments, 1 / KT).T), np.diff(exact.T), rtol=0.01)
+
+
+def test_a_gain_that_follows_ln_p_moves_the_states_as_an_energy_does():
+    log_p = np.random.default_rng(0).normal(size=64)
+    lagged = np.outer([0.3, 0], np.exp(-4 * TAU * np.arange(64)))
+    plain = states_of(log_p, log_p, (0.03 - KT) * log_p[:, None], 0, np.tile(lagged, (64, 1, 1)))
+    gain, share = second_order(plain, TAU, CELL).parts["within"].value * ATOMS, 0.2 * log_p
+    gaining = plain._replace(lagged=plain.lagged * (1 + share[:, None, None]))
+    lowered = plain._replace(energy=plain.energy + gain * share[:, None])
+    a, b, c = (second_order(x, TAU, CELL).parts["between"].value for x in (gaining, lowered, plain))
+    assert a == pytest.approx(b, rel=1e-3) and a != pytest.approx(c, rel=0.1)
+
+
+def test_cumulants_finish_a_reweighting_that_goes_part_of_the_way():
+    """For x of the gamma distribution with shape 9, ⟨exp(-x)⟩ = 2⁻⁹, and x then averages 4.5."""
+    x = stats.gamma.ppf((np.arange(10**5) + 0.5) / 10**5, 9)
+    partly = SimpleNamespace(_share=0.7)
+    found = Reweighting._shifts(partly, np.c_[x, x][None])
+    assert found == pytest.approx([9 * np.log(2), 4.5], abs=0.03)
+    assert found[0] == pytest.approx(9 * np.log(2), abs=0.003)
