@@ -80,9 +80,6 @@ def compute(point: Point, runs: Path) -> Row:
     minutes = f"{(time.monotonic() - start) / 60:.1f}"
     shutil.copy(runs / point.name / "weights.pkl", point.weights)
     result = Result.from_dict(json.loads(output))
-    # The rows are what validates a region.
-    said = tuple(x for x in result.warnings if "outside the validated region" not in x)
-    result = dataclasses.replace(result, warnings=said)
     return Row.from_result(result, name=point.name, command=point.command, minutes=minutes)
 
 
@@ -91,6 +88,14 @@ def earlier_rows() -> list[Row]:
     models = [row for name, row in rows_of(INDEX).items() if name == name_of(14, row.rs, row.T)]
     models += [row for name, row in rows_of(LEARNED_INDEX).items() if name.endswith("-learned")]
     return [*{row.point: row for row in models}.values(), *rows_of(OUTER).values()]
+
+
+def for_users(row: Row) -> Row:
+    """Without two warnings that say nothing of its values: the rows are what validates a region,
+    and an update that was undone left no trace in the weights."""
+    idle = "outside the validated region", "the last update was undone"
+    said = tuple(text for text in row.warnings if not any(words in text for words in idle))
+    return dataclasses.replace(row, warnings=said)
 
 
 def beyond(rows: list[Row], others: list[Row]) -> list[Row]:
@@ -117,7 +122,7 @@ def main() -> None:
     for name in args.names[part - 1 :: parts]:
         if name not in rows_of(EOS_INDEX) or not by_name[name].weights.exists():
             keep(compute(by_name[name], args.runs), EOS_INDEX)
-    rows = list(rows_of(EOS_INDEX).values())
+    rows = list(map(for_users, rows_of(EOS_INDEX).values()))
     eos([*beyond(rows, earlier_rows()), *rows], raw=True, finite_size=True).write(SHIPPED)
 
 

@@ -19,7 +19,7 @@ from tfhydro.analysis.rows.row import Row
 def versions(row: Row) -> list[dict | None]:
     """The bound, the same with the size correction, and any corrected values with it."""
     bulk = in_bulk(row)
-    return [row.values, bulk.values, bulk.second_order and bulk.second_order.corrected]
+    return [row.values, bulk.values, bulk.corrected and bulk.corrected._asdict()]
 
 
 def gaps(large: dict | None, small: dict | None) -> str:

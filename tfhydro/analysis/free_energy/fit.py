@@ -55,7 +55,8 @@ class FittedFreeEnergy:
             mesh = self._mesh = Mesh(data.x, data.y)
             self.region = self.reach = Region(data.x, data.y)
             prior = baseline(*mesh.nodes, isotope=self.isotope)
-            ways = [row.corrected is not None and not raw for row in rows]
+            # Corrected values are fine enough to show the steps of a small cell's basis.
+            ways = [(row.n or -1) if row.corrected and not raw else 0 for row in rows]
             groups = np.unique(ways, return_inverse=True)[1]
             fit = regress(mesh, data, groups, prior, *_modes(rows, lacking))
             heat = _CLASSICAL_NUCLEI if rows[0].is_variational else _LEAST_HEAT_CAPACITY
