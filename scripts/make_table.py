@@ -20,10 +20,11 @@ import numpy as np
 from kept_rows import EOS_INDEX, INDEX, LEARNED_INDEX, WEIGHTS, keep, name_of, rows_of
 from scipy.spatial import Delaunay
 
-from tfhydro.analysis import eos
+from tfhydro.analysis.rows.finite_size import in_bulk
 from tfhydro.analysis.rows.observations import places
 from tfhydro.analysis.rows.row import Row
 from tfhydro.analysis.rows.sources import SHIPPED
+from tfhydro.analysis.rows.table import EosTable
 from tfhydro.results.result import Result
 
 OUTER = WEIGHTS / "outer_points.csv"
@@ -123,7 +124,8 @@ def main() -> None:
         if name not in rows_of(EOS_INDEX) or not by_name[name].weights.exists():
             keep(compute(by_name[name], args.runs), EOS_INDEX)
     rows = list(map(for_users, rows_of(EOS_INDEX).values()))
-    eos([*beyond(rows, earlier_rows()), *rows], raw=True, finite_size=True).write(SHIPPED)
+    rows = beyond(rows, earlier_rows()) + rows
+    EosTable(tuple(map(in_bulk, sorted(rows, key=lambda row: (row.n, row.point))))).write(SHIPPED)
 
 
 if __name__ == "__main__":

@@ -227,7 +227,7 @@ def test_jupiters_density_at_one_gigapascal():
     assert atomic_mass("H") * np.exp(-jupiter(1)[0]) == pytest.approx(0.072, rel=0.04)
 
 
-def test_the_errors_are_honest_against_simulations_that_the_fit_never_saw():
+def test_the_errors_match_the_misses_of_simulations_that_are_no_source():
     pimc = np.loadtxt(DATA_FOLDER / "pimc_eos.csv", delimiter=",", skiprows=7)[:, [1, 3, 6, 4]]
     dynamics = np.loadtxt(DATA_FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)[
         :, [1, 0, 2, 4]

@@ -24,8 +24,11 @@ _T_STEPS = {40: 0.05, 100: 0.12, 800: 0.12, 1500: 0.06, 2e4: 0.06, 1e5: 0.12, 1e
 """The distances between knots in x, by x, and in y, by T."""
 _TRUST = np.reshape([0.005, 0.005, 0.005, 0.05, 0.05, 0.05], (6, 1, 1))
 """Our rows weigh as if their errors were these shares of the true ones, so that they rule."""
-_REACH = np.array([3.5, 0.65])
+_REACH = np.array([3.0, 0.6])
 """In x and y, over which an error of our rows is shed. Cv can take up more than P can."""
+_WANDERING = 0.1
+"""In kT for each unit of x and y: how far F can stray from our rows, however good they are. It is
+set so that the errors there match the misses of PIMC and of Cozza et al.'s warmer isotherms."""
 
 
 class _Join:
@@ -49,7 +52,8 @@ class _Join:
         error = self.ours.errors[1][inside][nearest]
         self.slack = error * self.nearness
         # How much more than at our rows F can be wrong this far from them.
-        self.drift = 1.5 * error * np.linalg.norm((grid - grid[inside][nearest]) * _REACH, axis=-1)
+        away = np.linalg.norm((grid - grid[inside][nearest]) * _REACH, axis=-1)
+        self.drift = (_WANDERING * self.kT + 1.5 * error) * away
         # An outer source fades where it is worse than no source, and to nothing at our rows.
         self.fading = distance**2 / (distance**2 + 0.2**2)
         self.precisions = {
