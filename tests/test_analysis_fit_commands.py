@@ -61,7 +61,7 @@ def test_figures_name_the_corrections_and_draw_the_references(line, run, tmp_pat
     ("line", "message"),
     [
         ("isentrope --rho 0.8 --T 4e4 --out t.csv --plot t.doc", "must end in"),
-        ("hugoniot shipped --T 5000", "outside the data"),
+        ("hugoniot shipped --T 4000", "outside the data"),
         ("hugoniot shipped --reshock 5", "no first shock reaches"),
         ("state --T 4e4", "--rho"),
     ],

@@ -16,6 +16,8 @@ from scipy.interpolate import NdBSpline
 from tfhydro.analysis import EquationOfState, hugoniot, isentrope, release
 from tfhydro.analysis.free_energy.mesh import ORDERS
 from tfhydro.analysis.free_energy.spline import Spline
+from tfhydro.analysis.rows.reading import read_table
+from tfhydro.analysis.rows.sources import SHIPPED
 from tfhydro.analysis.free_energy.state import STATE_QUANTITIES
 from tfhydro.errors import InputError
 
@@ -64,6 +66,13 @@ def test_every_inverse_returns_the_state_that_it_came_from(table, rho, T, own):
         np.testing.assert_allclose([found.rho, found.T], [state.rho, state.T], rtol=1e-6)
         np.testing.assert_allclose(found.rho[fluid], state.rho[fluid], rtol=1e-8)
         np.testing.assert_allclose(found.T[fluid], state.T[fluid], rtol=1e-8)
+
+
+def test_pressure_and_entropy_find_the_rows_at_the_edges(own):
+    rows = read_table(SHIPPED)
+    state = own.state(rs=[row.rs for row in rows], T=[row.T for row in rows], errors=False)
+    found = own.state(P=state.P.value, S=state.S.value, errors=False)
+    np.testing.assert_allclose([found.rho, found.T], [state.rho, state.T], rtol=1e-8)
 
 
 def test_differences_of_f_give_p_e_and_s():

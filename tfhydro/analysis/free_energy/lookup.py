@@ -11,7 +11,7 @@ from tfhydro.analysis.free_energy.region import MARGIN, Region
 from tfhydro.analysis.free_energy.spline import Spline
 from tfhydro.analysis.rows.row import atomic_mass
 from tfhydro.errors import InputError
-from tfhydro.units import GPA
+from tfhydro.units import GPA, KB
 
 LOOKUP_PAIRS = (
     *((density, other) for density in ("rho", "rs") for other in "TES"),
@@ -40,6 +40,18 @@ def root(function: Callable[..., Any], ends: tuple[Any, Any], *args: np.ndarray)
     return np.where(found.success, found.x, np.nan)
 
 
+def _isentrope_span(spline: Spline, region: Region, S: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The x at which each isentrope enters and leaves. Beyond them, P along the edge may turn."""
+    x = np.linspace(region.x_range[0] - MARGIN, region.x_range[1] + MARGIN, 4096)
+    cold, hot = (-spline.jets(x, y)[2] * np.exp(-y) / KB for y in region.y_span(x))
+
+    def first_inside(way: int) -> list[np.ndarray]:
+        sides = (-S, -cold), (S, hot)
+        return [np.interp(z, np.maximum.accumulate(edge[::way]), x[::way]) for z, edge in sides]
+
+    return np.maximum(*first_inside(1)), np.minimum(*first_inside(-1))
+
+
 def find(
     spline: Spline, region: Region, isotope: str, pair: Mapping[str, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -58,8 +70,8 @@ def find(
 
     with np.errstate(all="ignore"):
         if first == "P":
-            whole = region.x_range[0] - MARGIN, region.x_range[1] + MARGIN
-            x = root(excess, region.span(np.log(b)) if second == "T" else whole, a, b)
+            ends = region.span(np.log(b)) if second == "T" else _isentrope_span(spline, region, b)
+            x = root(excess, ends, a, b)
         else:
             x = np.log(atomic_mass(isotope) / a if first == "rho" else 4 / 3 * np.pi * a**3)
         y, met = heated(x, b)
