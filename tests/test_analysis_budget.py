@@ -71,6 +71,14 @@ def test_the_sizes_are_those_that_the_docs_state():
     assert size == pytest.approx(math.hypot(plasmon / 4, finite_size.shifts(ROW)["F"]), rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("rs", "T", "size"),
+    [(1.9, 4000, 0.007), (1.9, 8500, 0.0035), (0.95, 8500, 0), (1.9, 3e4, 0), (1, 2e5, 0.0085)],
+)
+def test_the_unexplained_error_of_e_has_a_cold_and_a_hot_step(rs, T, size):
+    assert sizes(replace(ROW, rs=rs, T=T))["unexplained"][1] == pytest.approx(size, abs=1e-5)
+
+
 def with_term(row, F, E, P, errors=(1e-4, 1e-4, 0.1), correlations=(0, 0, 0)):
     return replace(row, second_order=Term(*map(Estimate, (F, E, P), errors), correlations))
 

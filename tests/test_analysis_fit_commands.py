@@ -26,6 +26,7 @@ def test_a_state_needs_no_tensorflow(shipped):
         "cell_size",
         "basis",
         "quantum_nuclei",
+        "unexplained",
         "other_sources",
     }
     assert set(report["budget"]) == parts

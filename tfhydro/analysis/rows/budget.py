@@ -33,6 +33,8 @@ _TERM_LEFT = 0.5
 """The share of the term that it leaves in the exact tests that have nodes."""
 _PLASMON_LEFT, _SHELL_LEFT = 0.25, 0.5
 """The shares of these by which the size correction may be wrong."""
+_COLD_GAP, _HOT_GAP = 0.007, 0.017
+"""Ha/atom: by how much E exceeds that of Tenti et al. among molecules, and PIMC's when hot."""
 _USUAL_CELL, _LARGEST_CELL = 14, 256
 
 
@@ -150,13 +152,33 @@ def _quantum_nuclei(rows: Sequence[Row]) -> np.ndarray:
     return np.outer(shift, [1, 2, 1])[..., None]
 
 
+def _unexplained(rows: Sequence[Row]) -> np.ndarray:
+    """Two steps in E that cover those gaps: below the molecules' break-up, and where the coupling
+    is under 1.6. They are set from the references. Every kind of row has the same, so they move no
+    value."""
+
+    def step(size: float, side: int, coldness: float) -> float:
+        return size * 0.1 * float(np.logaddexp(0, side * (coldness - 1) / 0.1)) / coldness
+
+    def cold(rs: float, kT: float) -> float:
+        return step(_COLD_GAP, 1, KB * 8500 * (rs / 1.9) ** 2 / kT)
+
+    def hot(rs: float, kT: float) -> float:
+        return step(_HOT_GAP, -1, KB * 2e5 / rs / kT)
+
+    found = [
+        [finite_size.with_derivatives(F, row.rs, KB * row.T) for F in (cold, hot)] for row in rows
+    ]
+    return np.array(found).mT
+
+
 def budget(rows: Sequence[Row]) -> Budget:
     """For rows that are all ours, or all not. Of another method, only a stated n says anything."""
     correlation, parts = np.zeros((len(rows), 3)), {}
     if rows[0].is_variational:
         correlation, parts["second_order"] = _correlation(rows)
         parts |= {"cell_size": _cell_size(rows), "basis": _basis(rows)}
-        parts["quantum_nuclei"] = _quantum_nuclei(rows)
+        parts |= {"quantum_nuclei": _quantum_nuclei(rows), "unexplained": _unexplained(rows)}
     elif all(row.n and math.isfinite(row.n) for row in rows):
         parts["cell_size"] = _cell_size(rows)
     parts = {cause: x[..., np.abs(x).max(axis=(0, 1)) > 0] for cause, x in parts.items()}
