@@ -1,5 +1,6 @@
 """The correction of two electrons, through the whole command."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -15,6 +16,8 @@ from tfhydro.physics.cell import integer_ball, minimum_image
 from tfhydro.physics.ewald import MADELUNG
 from tfhydro.units import GPA, KB, box_length
 from tfhydro.variational import correction, paths
+from tfhydro.variational.pipeline import Estimator
+from tfhydro.variational.reweighting import one_of_each
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfhydro.TfhydroWarning")
 
@@ -104,6 +107,28 @@ def test_saved_samples_have_the_exact_correlation_hole(cold, tmp_path):
     np.testing.assert_allclose(own.electrons, x[:256])
     error = waves.std() / 8192**0.5
     assert abs(waves.mean() - exact) < 3 * error < -exact / 3
+
+
+def test_one_state_of_each_group_is_drawn_by_its_weight():
+    free = np.tile([0, np.log(2), np.nan, np.log(4)], (7000, 1))
+    row, column = np.divmod(one_of_each(free, 0), 4)
+    assert (row == np.arange(7000)).all() and 2 not in column
+    assert stats.chisquare(np.bincount(column)[[0, 1, 3]], [4000, 2000, 1000]).pvalue > 0.003
+
+
+def test_a_snapshot_has_the_electrons_and_energies_of_the_state_that_was_drawn(cold):
+    """The energy that is read is a coordinate, so at 1 K the least of four is drawn."""
+
+    def read(_, sampled):
+        x = sampled.electrons[::2] % L
+        return x, x[:, 0, 0]
+
+    source = dataclasses.replace(cold[1].evaluation, estimators=(), scored=())
+    every = source.sample(512, 0, 2, None)
+    some = dataclasses.replace(source, group=4).sample(128, 0, 2, None, Estimator("x", read))
+    least = np.arange(0, 512, 4) + every.electrons[:, 0, 0].reshape(-1, 4).argmin(axis=1)
+    np.testing.assert_allclose(some.electrons, every.electrons[least])
+    np.testing.assert_allclose(some.energies["energy"][0], every.energies["energy"][0][least])
 
 
 def test_a_stopped_correction_keeps_its_work_and_the_command_goes_on(cold, capsys, monkeypatch):

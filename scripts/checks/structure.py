@@ -14,7 +14,7 @@ from checks import RUNS, concise, number, table
 from tfhydro.analysis import structure_factor
 
 CASES = {"n=14": {"n": 14, "rs": 3, "T": 64614, "twist_shift": 0, "samples": 768, "states": 0}}
-SAMPLES, SHELLS = 4096, 25
+SAMPLES, SHELLS = 2560, 25
 
 
 def measure(case: str) -> dict:

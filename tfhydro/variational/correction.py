@@ -38,6 +38,10 @@ _STEPS = ((16, 0.0), (16, 0.0), (16, 0.3), (32, 0.7), (32, 1.0))
 _FEWEST_ELECTRONS = 8  # A smaller cell takes more states.
 _EWALD_DECAY = 3.0  # for an error under 2e-5 Ha per particle
 _LARGEST_MISFIT = 2.5  # in kT²; below it, the flow's misfit costs less than the paths' noise
+_UNSEEN_MISFIT = 0.01  # Snapshots are not reweighted, and this much hardly shows in S(k).
+_CANDIDATES, _LARGEST_NOISE, _NOISE = 4, 4.0, 0.003
+"""A snapshot is one of so many states, where the variance of their weights from a path is under so
+many kT². That variance is about so many Ha² for each electron."""
 _MOST_SPARES = 4
 _DRIFTING = 4.0  # standard errors
 _SAVE_SECONDS = 30.0
@@ -91,10 +95,10 @@ class Correction:
             shelf["relaxed"] = relaxation.found._replace(misfit=np.median(variances))._asdict()
         return Relaxed(**shelf["relaxed"])
 
-    def nuclei(self, pipeline: Pipeline, shelf: Shelf) -> Drawing:
-        """Those of this pipeline's flow, or the liquid's if they follow the surface better."""
+    def nuclei(self, pipeline: Pipeline, shelf: Shelf, allowed: float = _LARGEST_MISFIT) -> Drawing:
+        """Those of this pipeline's flow, or past an `allowed` misfit the liquid's, if better."""
         flow = Drawing(pipeline, float(self.relaxed(shelf).misfit), 0)
-        if flow.misfit <= _LARGEST_MISFIT or not pipeline.guided:
+        if flow.misfit <= allowed or not pipeline.guided:
             return flow
         if self._liquid is None:
             with pipeline.layout.on("flow"):
@@ -113,10 +117,11 @@ class Correction:
     def sampling(self, evaluation: Evaluation, shelf: Shelf) -> tuple[Evaluation, Estimator]:
         """With the correction's nuclei, and what moves electrons into their correlated state."""
         course = measuring(self.relaxed(shelf))[0]
-        pipeline = self.nuclei(evaluation.pipeline, shelf).pipeline
-        return dataclasses.replace(evaluation, pipeline=pipeline, scored=()), Estimator(
-            "settled", partial(settled, self.psi, course)
-        )
+        pipeline = self.nuclei(evaluation.pipeline, shelf, _UNSEEN_MISFIT).pipeline
+        telling = _NOISE * self.system.n < _LARGEST_NOISE * self.system.kT**2
+        changes = {"pipeline": pipeline, "scored": (), "group": _CANDIDATES if telling else 1}
+        moved = Estimator("settled", partial(settled, self.psi, course))
+        return dataclasses.replace(evaluation, **changes), moved
 
     def second_order(
         self, count: int, seed: int, minutes: float | None, shelf: Shelf, progress: Progress

@@ -20,6 +20,7 @@ from tfhydro.variational.chains import Chains
 from tfhydro.variational.controls import CONTROLS
 from tfhydro.variational.pipeline import Estimator, Flats, Pipeline
 from tfhydro.variational.records import Record, to_numpy, warn_of
+from tfhydro.variational.reweighting import one_of_each
 from tfhydro.variational.rounds import MEASURING, THERMALISING, as_counters, own_share
 
 Observable = Callable[[Samples], Any]
@@ -91,7 +92,7 @@ class Evaluation:
         """
         sampling, needed = self.pipeline.sampling, math.ceil(count / draws)
         walkers = min(needed, self.walkers, sampling.most_walkers)
-        walkers += -walkers % self.pipeline.layout.replicas
+        walkers += -walkers % math.lcm(self.pipeline.layout.replicas, self.group)
         chains = sampling.fresh(walkers, draws, seed)
         chains = self.thermalised(chains, seed, sampling.thermal_rounds(fresh=True))
         for i, done in enumerate(range(0, count, walkers * draws)):
@@ -117,16 +118,22 @@ class Evaluation:
     ) -> Samples:
         """Snapshots, each with nuclei of its own, and with `draws` above one their energies.
 
-        The reading of `moved` takes the place of their electrons.
+        `moved` reads other electrons for each state, and its energy. Of each `group` of states one
+        is then drawn, by the weight that this energy gives it.
         """
         source = dataclasses.replace(self, estimators=[moved]) if moved else self
-        record, groups = self.joined(list(source.rounds(count * draws, seed, draws, progress)))
-        first = record.rows(slice(None, None, draws))
-        first = first._replace(electrons=first.readings[moved.name]) if moved else first
-        samples = dataclasses.replace(self._samples(first, groups[::draws]), seed=seed)
+        rounds = source.rounds(count * self.group * draws, seed, draws, progress)
+        record, groups = self.joined(list(rounds))
+        kT, chosen = self.pipeline.hamiltonian.system.kT, np.arange(0, len(groups), draws)
+        if moved:
+            (x, energy), terms = record.readings[moved.name], record.terms
+            free = energy / kT + terms.log_p_nuclei + terms.log_p_occupations
+            chosen = chosen[one_of_each(free[chosen].reshape(count, self.group), seed)]
+            record = record._replace(electrons=x)
+        samples = dataclasses.replace(self._samples(record.rows(chosen), groups[chosen]), seed=seed)
         if draws == 1:
             return samples
-        terms, kT = record.terms, self.pipeline.hamiltonian.system.kT
+        terms = record.rows((chosen[:, None] + np.arange(draws)).ravel()).terms
         local = {"free_energy": terms.energy + kT * terms.log_p_occupations, "energy": terms.energy}
         energies = {name: estimate(x.reshape(count, draws).T) for name, x in local.items()}
         return dataclasses.replace(samples, energies=energies)

@@ -100,22 +100,44 @@ def trace(
     return Traced(steps, probes, spread, plain, tf.reduce_sum(unsolved, axis=1))
 
 
-def settled(psi: Correlated, course: Course, pipeline: Pipeline, sampled: Sampled) -> tf.Tensor:
-    """An estimator: the electrons of each walker's first draw, moved into its correlated state."""
+def settled(
+    psi: Correlated, course: Course, pipeline: Pipeline, sampled: Sampled
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """An estimator: the electrons of each walker's first draw, moved into its correlated state, and
+    the mean E_loc of the later half of their path.
+
+    An energy has settled at that half, but the longest density waves have not.
+    """
     state, course = (
         _first_states(psi, pipeline, sampled),
         Course(*(tf.constant(np.asarray(x)) for x in course)),
     )
 
-    def follow(state: State, x: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
+    def follow(state: State, x: tf.Tensor, keys: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         walk = Walk(partial(psi, course.theta[0], state), keys, course.tau)
-        return walk.after(walk.at(x), course.settling * STRIDE).x
+        half = course.settling * STRIDE
+
+        def step(i: tf.Tensor, before: Point, total: tf.Tensor) -> tuple:
+            here = walk.step(before, i)[0]
+            coulomb, added = _potentials(pipeline.hamiltonian, state.phi.nuclei, here.x)
+            return i + 1, here, total + tf.cast(here.local.kinetic[:, 0], x.dtype) + coulomb + added
+
+        start = half, walk.after(walk.at(x), half), tf.zeros(x.shape[:1], x.dtype)
+        _, end, total = tf.while_loop(lambda i, *_: i < 2 * half, step, start)
+        return end.x, total / tf.cast(half, x.dtype)
 
     x = sampled.electrons[:: sampled.k.shape[0] // sampled.keys.samples.shape[0]]
-    x = pipeline.stage(
+    x, energy = pipeline.stage(
         "paths", "wavefunction", follow, state, x, fold(sampled.keys.samples, _MOVES)
     )
-    return wrap(x, pipeline.hamiltonian.system.L)
+    return wrap(x, pipeline.hamiltonian.system.L), energy
+
+
+def _potentials(
+    hamiltonian: Hamiltonian, nuclei: tf.Tensor, x: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    added = hamiltonian.added(nuclei, wrap(x, hamiltonian.system.L))
+    return tf.add_n(hamiltonian.coulomb(nuclei, x)), added
 
 
 def _first_states(psi: Correlated, pipeline: Pipeline, sampled: Sampled) -> State:
@@ -153,8 +175,7 @@ def _follow(
 
     def step(before: tuple, i: tf.Tensor) -> tuple[Point, Steps]:
         here, moved = walk.step(before[0], i)
-        coulomb = tf.add_n(hamiltonian.coulomb(nuclei, here.x))
-        added = hamiltonian.added(nuclei, wrap(here.x, hamiltonian.system.L))
+        coulomb, added = _potentials(hamiltonian, nuclei, here.x)
         force = tf.linalg.matvec(tf.cast(here.local.terms.value, tf.float64), course.force)
         return here, Steps(here.local.kinetic, coulomb, added, force, moved)
 

@@ -68,6 +68,12 @@ class Reweighting:
         return np.asarray(shifts)
 
 
+def one_of_each(free: np.ndarray, seed: int) -> np.ndarray:
+    """Flat indices: one from each row of `free`, with odds exp(−free). NaN has none."""
+    keys = np.random.default_rng(seed).gumbel(size=free.shape) - np.nan_to_num(free, nan=np.inf)
+    return np.asarray(np.arange(0, free.size, free.shape[1]) + keys.argmax(axis=1))
+
+
 def _effective(free: np.ndarray) -> float:
     return float(1 / (special.softmax(-free) ** 2).sum())
 
