@@ -16,9 +16,9 @@ from scipy.interpolate import NdBSpline
 from tfhydro.analysis import EquationOfState, hugoniot, isentrope, release
 from tfhydro.analysis.free_energy.mesh import ORDERS
 from tfhydro.analysis.free_energy.spline import Spline
+from tfhydro.analysis.free_energy.state import STATE_QUANTITIES
 from tfhydro.analysis.rows.reading import read_table
 from tfhydro.analysis.rows.sources import SHIPPED
-from tfhydro.analysis.free_energy.state import STATE_QUANTITIES
 from tfhydro.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:this differs from")
