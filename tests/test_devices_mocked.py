@@ -137,8 +137,8 @@ def test_shared_nuclei_take_smaller_chunks(monkeypatch):
     assert [chunks[block].size for block in ("flow", "orbitals", "wavefunction")] == [16, 16, 128]
 
 
-@pytest.mark.parametrize("chunk, size", [(256, 10), (9, 5), (Chunks(4, 2), 4)])
-def test_chunks_are_even_and_traced_once(chunk, size):
+@pytest.mark.parametrize("chunk, size", [(256, 10), (9, 5), (Chunks(9, 2), 9), (Chunks(32), 32)])
+def test_a_number_gives_even_chunks_and_others_keep_their_size(chunk, size):
     traced, x = [], np.arange(20.0).reshape(10, 2)
 
     def function(part):

@@ -64,7 +64,7 @@ def test_the_liquid_has_the_boltzmann_distribution_that_uniform_points_give(melt
 
 def test_a_chain_gets_out_of_a_core(melted, monkeypatch):
     correction, _, drawing = melted
-    liquid, size = drawing.pipeline.flow, drawing.pipeline.chunks["flow"].even(correction.size).size
+    liquid, size = drawing.pipeline.flow, drawing.pipeline.chunks["flow"].size
     start = np.random.default_rng(0).uniform(0, correction.system.L, (size, 4, 3))
     start[:, 1] = start[:, 0] + 0.03
     monkeypatch.setattr(liquid.flow, "draw", lambda *_: Nuclei(tf.constant(start), (), ()))

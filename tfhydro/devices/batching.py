@@ -25,15 +25,14 @@ class Chunks(NamedTuple):
 
 
 def map_chunks(function: Callable[..., Any], inputs: tuple, chunk: Chunks | int) -> Any:
-    """`function(*inputs)`, computed in chunks. A number stands for one chunk after another.
+    """`function(*inputs)`, computed in chunks. A number stands for even chunks, one after another.
 
-    Inputs and outputs are nests of tensors with the same leading size. The chunks are made even
-    and the last is filled up with copies, so that `function` is traced once, for one shape.
+    Inputs and outputs are nests of tensors with the same leading size. The last chunk is filled up
+    with copies, so that the kernels of `Chunks` have one shape for any count of samples.
     """
-    chunks = chunk if isinstance(chunk, Chunks) else Chunks(chunk)
     leading = tf.nest.flatten(inputs)[0]
     known, samples = leading.shape[0], _sizes(leading)[0]
-    size, in_flight = chunks.even(known) if known else chunks
+    size, in_flight = chunk if isinstance(chunk, Chunks) else Chunks(chunk).even(known or chunk)
     count = (samples + size - 1) // size
 
     def split(x: tf.Tensor) -> tf.Tensor:
