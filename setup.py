@@ -37,7 +37,7 @@ setup(
         "gpu": ["tensorflow[and-cuda]>=2.22,<2.23"],
         "tensorboard": ["tensorboard"],
         "table": ["CoolProp"],
-        "test": ["pytest", "pytest-xdist", "hypothesis", "tensorboard", "CoolProp"],
+        "test": ["pytest", "pytest-xdist>=3.8", "hypothesis", "tensorboard", "CoolProp"],
         "lint": ["ruff", "mypy", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["tfhydro = tfhydro.cli.main:main"]},

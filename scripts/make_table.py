@@ -1,13 +1,11 @@
 """Make the shipped table: a run of `train --preset eos` for each point, and the size correction.
 
 It resumes, and keeps each row and its weights in weights/eos/ as it ends. The preset starts from
-the nearest of those, so a row's command repeats it within its errors. Beyond the rows that it
-has, the table also holds those of 14 atoms that have only an old second-order term.
+the nearest of those, so a row's command repeats it within its errors.
 """
 
 import argparse
 import dataclasses
-import itertools
 import json
 import shutil
 import subprocess
@@ -16,31 +14,26 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from kept_rows import EOS_INDEX, INDEX, LEARNED_INDEX, WEIGHTS, keep, name_of, rows_of
-from scipy.spatial import Delaunay
+from kept_rows import EOS_INDEX, keep, name_of, rows_of
 
 from tfhydro.analysis.rows.finite_size import in_bulk
-from tfhydro.analysis.rows.observations import places
 from tfhydro.analysis.rows.row import Row
 from tfhydro.analysis.rows.sources import SHIPPED
 from tfhydro.analysis.rows.table import EosTable
 from tfhydro.results.result import Result
 
-OUTER = WEIGHTS / "outer_points.csv"
-
 ISOCHORES = {
     1.9: (8000, 10000, 15000, 31250, 125000, 62500, 6000, 250000, 20000, 12000, 45000, 500000),
     1.65: (8000, 15000, 31250, 125000, 5000, 10000, 20000, 62500, 500000),
-    2.2: (10000, 31250, 125000, 15000, 8000, 20000, 62500, 500000),
+    2.2: (10000, 31250, 125000, 15000, 8000, 20000, 62500, 250000),
     1.4: (10000, 31250, 125000, 5000, 15000, 62500, 500000),
     2.05: (8000, 6000, 12000, 20000, 45000),
     1.78: (6000, 8000, 12000, 20000, 45000),
     1.2: (5000, 10000, 20000, 62500, 250000, 500000),
     1.0: (5000, 10000, 20000, 62500, 250000),
     0.8: (5000, 15000, 31250, 125000, 500000),
-    2.55: (15000, 20000, 31250, 62500, 250000),
-    3.0: (31250, 62500, 125000, 250000, 500000),
+    2.55: (15000, 20000, 31250, 62500, 125000, 250000),
+    3.0: (62500, 125000, 250000),
 }
 """The temperatures at each rs, the most needed first."""
 LARGE = (1.9, 8000), (1.9, 31250), (1.9, 15000), (1.65, 8000), (1.4, 10000), (1.0, 10000)
@@ -84,26 +77,12 @@ def compute(point: Point, runs: Path) -> Row:
     return Row.from_result(result, name=point.name, command=point.command, minutes=minutes)
 
 
-def earlier_rows() -> list[Row]:
-    """Of the shipped models, with a learned one wherever there is one, and of the outer points."""
-    models = [row for name, row in rows_of(INDEX).items() if name == name_of(14, row.rs, row.T)]
-    models += [row for name, row in rows_of(LEARNED_INDEX).items() if name.endswith("-learned")]
-    return [*{row.point: row for row in models}.values(), *rows_of(OUTER).values()]
-
-
 def for_users(row: Row) -> Row:
     """Without two warnings that say nothing of its values: the rows are what validates a region,
     and an update that was undone left no trace in the weights."""
     idle = "outside the validated region", "the last update was undone"
     said = tuple(text for text in row.warnings if not any(words in text for words in idle))
     return dataclasses.replace(row, warnings=said)
-
-
-def beyond(rows: list[Row], others: list[Row]) -> list[Row]:
-    """Those of the others that lie outside the convex hull of the rows."""
-    hull = Delaunay(np.transpose(places(rows)))
-    outside = hull.find_simplex(np.transpose(places(others))) < 0
-    return list(itertools.compress(others, outside))
 
 
 def main() -> None:
@@ -123,8 +102,7 @@ def main() -> None:
     for name in args.names[part - 1 :: parts]:
         if name not in rows_of(EOS_INDEX) or not by_name[name].weights.exists():
             keep(compute(by_name[name], args.runs), EOS_INDEX)
-    rows = list(map(for_users, rows_of(EOS_INDEX).values()))
-    rows = beyond(rows, earlier_rows()) + rows
+    rows = map(for_users, rows_of(EOS_INDEX).values())
     EosTable(tuple(map(in_bulk, sorted(rows, key=lambda row: (row.n, row.point))))).write(SHIPPED)
 
 

@@ -96,7 +96,7 @@ def test_other_spellings_of_the_shipped_rows(name):
     plain = EquationOfState.fit(TABLES / "no_samples_column.csv").state(rho=0.8, T=4e4)
     status, report, _ = command("state", TABLES / f"{name}.csv", *STATE)
     assert status == 0 and report["P"] == pytest.approx(plain.P._asdict())
-    assert "with second-order term" in report["corrections"] and len(report["budget"]) == 6
+    assert "with second-order term" in report["corrections"] and len(report["budget"]) == 7
     assert plain.P.value - pressure(TABLES / f"{name}.csv", raw=True).value > 15
 
 
@@ -246,7 +246,7 @@ def test_a_sharp_step_gives_no_negative_heat_capacity_or_compressibility(tmp_pat
 
 def test_every_printed_bound_is_accepted(whole, tmp_path):
     for T in np.geomspace(8000, 250000, 12):
-        found = re.findall(r"(rho|rs|P) = (\S+) to ([\d.]+)", whole.extent(T))
+        found = re.findall(r"(rho|rs|P) = (\S+) to ([\d.e+]+)", whole.extent(T))
         assert len(found) == 3
         for name, *ends in found:
             assert whole.state(T=T, **{name: np.array(ends, float)}).E.value.shape == (2,)
@@ -282,9 +282,8 @@ def test_a_best_estimate_that_has_lost_columns_is_not_corrected_again(drop, tmp_
 
 
 def test_edited_errors_of_a_best_estimate_are_obeyed(tmp_path):
-    assert eos(rewritten(eos("shipped"), tmp_path / "t.csv", P_err=50))["P_err"] == pytest.approx(
-        50
-    )
+    edited = rewritten(eos("shipped"), tmp_path / "t.csv", P_err=500)
+    assert eos(edited)["P_err"] == pytest.approx(500)
     with pytest.raises(InputError, match="P_err is less than its part"):
         eos(rewritten(eos("shipped"), tmp_path / "t.csv", P_err=0.1, cov_EP=0))
 
@@ -293,7 +292,7 @@ def test_our_size_correction_marks_our_rows_unless_they_name_a_method(whole, tmp
     bare = (
         eos("shipped", raw=True, finite_size=True),
         tmp_path / "t.csv",
-        "twist|F_ex.*|sec.*|samp.*",
+        "twist|F_ex.*|sec.*|corr.*|samp.*",
     )
     found, said = with_warnings(pressure, rewritten(*bare))
     assert found.error > whole.state(rho=0.8, T=4e4).P.error and "`method`" in said

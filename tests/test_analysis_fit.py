@@ -7,6 +7,7 @@ from importlib import resources
 
 import numpy as np
 import pytest
+from reading import ROWS_WITH_TERMS
 from scipy import constants
 
 from tfhydro.analysis import EquationOfState, eos, hugoniot, isentrope
@@ -128,7 +129,7 @@ def test_what_cannot_be_fitted_or_answered_is_refused(shipped):
     for options in ({"rho": 0.1}, {"rs": 0.7}, {"P": 9e4}, {"rho": -1}, {"rs": [1.9, math.nan]}):
         with pytest.raises(InputError, match="outside the data: at 62500 K they span"):
             shipped.state(T=62500, **options)
-    with pytest.raises(InputError, match="they span T = 5000 to 250000 K"):
+    with pytest.raises(InputError, match="they span T = 5000 to 500000 K"):
         shipped.state(rho=0.8, T=0)
     with pytest.raises(InputError, match="one of rho and rs"):
         shipped.state(rho=0.8, rs=2, T=4e4)
@@ -156,11 +157,10 @@ def test_the_shipped_fit_is_stable_and_its_table_is_current(shipped):
         rho=shipped.density(np.linspace(*shipped.region.span(y, 0), 20)), T=np.exp(y)
     )
     assert (state.Cv.value > 1.48).all() and (np.diff(state.P.value, axis=0) < 0).all()
-    weights = resources.files("tfhydro.weights")
-    tables = "index.csv", "learned/index.csv", "outer_points.csv", "eos/index.csv"
-    rows = {row.labels["name"]: row for x in tables for row in read_table(weights / x)}
+    index = read_table(resources.files("tfhydro.weights") / "eos/index.csv")
+    rows = {row.labels["name"]: row for row in index}
     names = [row.labels["name"] for row in shipped.rows]
-    assert {name for name in rows if name.endswith("-eos")} <= set(names)
+    assert sorted(rows) == sorted(names)
     fresh = eos([rows[name] for name in names])
     for name in ("F", "E", "P", "P_err", "second_order_F"):
         np.testing.assert_allclose(eos("shipped")[name], fresh[name], rtol=1e-7)
@@ -212,8 +212,8 @@ def test_an_isentrope_keeps_the_true_entropy(fits):
     np.testing.assert_allclose(exact(rs, T)["S"], exact(2.0, 3e4)["S"], atol=0.02)
 
 
-def test_a_start_on_an_isotherm_is_not_returned_as_a_shock(shipped):
-    rows = [row for row in bounds(shipped) if row.rs >= 1.86]
+def test_a_start_on_an_isotherm_is_not_returned_as_a_shock():
+    rows = [row for row in bounds(EquationOfState.fit(ROWS_WITH_TERMS)) if row.rs >= 1.86]
     (first,) = (point for point in hugoniot(rows).points if point.T == 31250)
     start = {"rho0": round(first.rho, 2), "E0": round(first.E, 3), "P0": round(first.P)}
     for curve in (hugoniot(rows, **start), hugoniot(EquationOfState.fit(rows), T=31250, **start)):

@@ -53,7 +53,7 @@ def test_the_spline_has_scipys_derivatives(seed):
         ("D", (1e-6, 1e3), (20, 1e8)),
         ("H", (1e-6, 1e3), (20, 1e8)),
         ("H", (0.01, 0.1), (20, 40)),
-        ("own", (0.45, 2.45), (8000, 2.5e5)),
+        ("own", (0.52, 2.45), (8000, 2.5e5)),
     ],
 )
 def test_every_inverse_returns_the_state_that_it_came_from(table, rho, T, own):
@@ -126,7 +126,7 @@ def test_every_bound_that_a_refusal_names_is_accepted(isotope):
 
 
 def test_where_our_rows_rule_the_budget_is_their_fits(own):
-    at = spread(300, (0.45, 2.45), (8100, 2.48e5))
+    at = spread(300, (0.52, 2.45), (8100, 2.48e5))
     joined, alone = EquationOfState.shipped().state(**at), own.state(**at)
     assert set(joined.source) == {"variational"} and not joined.budget["other_sources"]["P"].any()
     for part, errors in alone.budget.items():

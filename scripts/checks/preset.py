@@ -20,7 +20,10 @@ HERE, RELEASE = Path(__file__).resolve().parents[2], "9d1cc95"
 POINT = {"rs": 1.9, "T": 8000}
 START = "n14-rs1.86-T10000-learned"
 """The shipped model that both presets take there."""
-CORNERS = ["n=14 rs=0.8 T=5000", "n=14 rs=0.85 T=20000 isotope=H", "n=14 rs=3 T=31250"]
+CORNERS = ["n=14 rs=0.8 T=5000", "n=14 rs=0.8 T=500000", "n=14 rs=0.85 T=20000 isotope=H"]
+CORNERS += ["n=14 rs=2.3 T=6000", "n=14 rs=3 T=31250", "n=14 rs=3 T=250000"]
+WALKERS = {14: (64, 32), 32: (64, 32), 54: (32, 16), 128: (8, 4)}
+"""Of a step, there and here. Large cells are timed with fewer than the presets have."""
 WORKER = """
 import json, sys, time, tfhydro
 trainer = tfhydro.Trainer(tfhydro.Config(**json.loads(sys.argv[1])))
@@ -50,12 +53,13 @@ def worker(checkout: Path, config: dict) -> Iterator[Callable[[int], list[float]
 
 def beside_release(n: int) -> dict:
     """[there, here] for each figure. The two presets take their steps in turns."""
-    ours = with_preset("eos", POINT | {"n": n})
-    batches = [256, ours["walker"] * ours["batch"]]
+    there, here = WALKERS[n]
+    ours = with_preset("eos", POINT | {"n": n}) | {"walker": here}
+    batches = [there * 4, here * ours["batch"]]
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE)
         subprocess.run(["tar", "-xC", folder], input=archive, check=True)
-        theirs = POINT | {"n": n, "twist_shift": 0.25, "walker": 64, "batch": 4}
+        theirs = POINT | {"n": n, "twist_shift": 0.25, "walker": there, "batch": 4}
         theirs["weights"] = f"weights/learned/{START}.pkl"
         asks = [stack.enter_context(worker(*x)) for x in ((Path(folder), theirs), (HERE, ours))]
         first, *steps = ([ask(0)[0] for ask in asks] for _ in range(3))

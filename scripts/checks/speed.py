@@ -15,7 +15,7 @@ from checks import concise, preset, table
 
 SIZES = ["n=14", "batchsize=2560", "n=32 batchsize=64", "n=54 batchsize=32", "n=128 batchsize=8"]
 BESIDE_JAX = {"classic": "ansatz=classic batchsize=16 mc_therm=0", "defaults": ""}
-PRESET = ["preset n=32", "streams", *preset.CORNERS]
+PRESET = [*(f"preset n={n}" for n in preset.WALKERS), "streams", *preset.CORNERS]
 CASES = [*SIZES, *BESIDE_JAX, "startup", "five minutes", *PRESET]
 JAX = """python main.py num=14 rs=1.86 T=31250 flow.depth=3 flow.h1size=64 mc.steps_e=400 \\
     mc.therm=0 batchsize=16 lcao.batchsize=16 epoch=3"""
