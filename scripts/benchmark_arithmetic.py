@@ -56,12 +56,8 @@ def counted(function: Callable[..., Any], *arguments: Any) -> float:
     return sum(total)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", nargs="?", default="n14-rs1.86-T31250-twist")
-    parser.add_argument("options", nargs="*", metavar="NAME=VALUE", help="such as wfn_depth=0")
-    args = parser.parse_args()
-    model = tfhydro.load(args.model, **dict(option.split("=", 1) for option in args.options))
+def measure(model: tfhydro.Model) -> dict:
+    """The `peak` in FLOP/s, and the operations and ms of a sample in each of the `stages`."""
     config, pipeline, plain = model.config, model.pipeline, model.pipeline.stage
     report, operations = tfhydro.bench(model, steps=5), Counter()
     square = np.ones((3000, 3000), np.float32)
@@ -77,10 +73,23 @@ def main() -> None:
     batch = watched_batch(step, config.walkers, stage)
     operations["update"] = counted(step.propose, batch, Replica(), tf.ones([], tf.float64))
     operations["step"] = operations.total()
+    stages = {
+        name: [total / config.batchsize, report["stages"].get(name, report)["ms_per_sample"]]
+        for name, total in operations.items()
+    }
+    return {"peak": peak, "stages": stages}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", default="n14-rs1.86-T31250-twist")
+    parser.add_argument("options", nargs="*", metavar="NAME=VALUE", help="such as wfn_depth=0")
+    args = parser.parse_args()
+    model = tfhydro.load(args.model, **dict(option.split("=", 1) for option in args.options))
+    peak, stages = measure(model).values()
     print(f"peak of a float32 matrix product: {peak / 1e9:.0f} GFLOP/s")
     print("for each sample       MFLOP      ms  of peak")
-    for name, total in operations.items():
-        ms, each = report["stages"].get(name, report)["ms_per_sample"], total / config.batchsize
+    for name, (each, ms) in stages.items():
         print(f"{name:20}{each / 1e6:7.1f} {ms:7.2f} {1e3 * each / ms / peak:8.1%}")
 
 

@@ -72,6 +72,13 @@ def beside_release(n: int) -> dict:
     return found
 
 
+def arithmetic() -> dict:
+    import benchmark_arithmetic
+
+    config = tfhydro.Config(**with_preset("eos", POINT | {"n": 32}))
+    return benchmark_arithmetic.measure(tfhydro.Trainer(config).model)
+
+
 def against_streams() -> dict:
     """What the backflow's streams gain over the same steps, on the same nuclei and noise."""
     lean = tfhydro.Config(**with_preset("eos", POINT | {"n": 32, "samples": 384}))

@@ -7,7 +7,6 @@ import tempfile
 
 import benchmark_sizes
 import benchmark_startup
-import numpy as np
 from kept_rows import INDEX, rows_of
 
 import tfhydro
@@ -15,7 +14,7 @@ from checks import concise, preset, table
 
 SIZES = ["n=14", "batchsize=2560", "n=32 batchsize=64", "n=54 batchsize=32", "n=128 batchsize=8"]
 BESIDE_JAX = {"classic": "ansatz=classic batchsize=16 mc_therm=0", "defaults": ""}
-PRESET = [*(f"preset n={n}" for n in preset.WALKERS), "streams", *preset.CORNERS]
+PRESET = [*(f"preset n={n}" for n in preset.WALKERS), "arithmetic", "streams", *preset.CORNERS]
 CASES = [*SIZES, *BESIDE_JAX, "startup", "five minutes", *PRESET]
 JAX = """python main.py num=14 rs=1.86 T=31250 flow.depth=3 flow.h1size=64 mc.steps_e=400 \\
     mc.therm=0 batchsize=16 lcao.batchsize=16 epoch=3"""
@@ -28,6 +27,8 @@ def measure(case: str) -> dict:
         return preset.beside_release(int(case.removeprefix("preset n=")))
     if case in preset.CORNERS:
         return preset.corner(case)
+    if case == "arithmetic":
+        return preset.arithmetic()
     if case == "streams":
         return preset.against_streams()
     if case == "five minutes":
@@ -65,24 +66,28 @@ is {jax / classic:.0f}-fold**; the rest is mostly from direct sampling.
 
 
 def preset_section(results: dict) -> str:
-    found, loss = results["preset n=32"], concise(results["streams"]["loss"])
-    figures = {
-        "ms for each sample of a step": found["ms"],
-        "error² × seconds of F, in 10⁻⁶ and to ±12%": np.multiply(found["cost"], 1e6),
-        "seconds to the end of the first step": found["first"],
-    }
-    rows = [[k, f"{a:.3g}", f"{b:.3g}", f"{a / b:.1f}"] for k, (a, b) in figures.items()]
+    sizes = {n: results[f"preset n={n}"] for n in preset.WALKERS}
+    rows = [
+        [n, *(f"{a:.3g} / {b:.3g} = {a / b:.1f}" for a, b in (found["ms"], found["first"]))]
+        for n, found in sizes.items()
+    ]
+    (before, now), loss = sizes[32]["cost"], concise(results["streams"]["loss"])
+    peak, stages = results["arithmetic"].values()
+    shares = [f"{k} {ms:.2g} ms, {1e3 * each / ms / peak:.0%}" for k, (each, ms) in stages.items()]
     corners = [
         [f"`{k}`", run["steps"], concise(run["F"]), run["converged"], run["failed"]]
         for k, run in results.items()
         if k in preset.CORNERS
     ]
-    return f"""**The preset** at n = 32, rs = 1.9 and 8000 K, in CPU time on one core with no cache,
+    return f"""**The preset** at rs = 1.9 and 8000 K, in CPU time on one core with no cache,
 in turns with that of {preset.RELEASE}. A walker has 4 draws there, and 12 here.
 
-{table(["`--preset eos`", preset.RELEASE, "now", "gain"], rows)}
+{table(["n", "ms/sample, there / here", "seconds to the first step's end"], rows)}
 
-Its bound lies {loss} above that of a backflow with streams, after equal steps and on the same
-samples. Other sizes were not timed. Far from the shipped models, 1536 final samples give:
+At n = 32, error² × seconds of F is {before / now:.1f} times lower (±12%). The bound lies {loss}
+above that of a backflow with streams, after equal steps and on the same samples. On two cores, each
+stage's time and share of the peak of {peak / 1e9:.0f} GFLOP/s are: {"; ".join(shares)}.
+
+At the table's corners, 1536 final samples give:
 
 {table(["state point", "joint steps", "F", "converged", "failed samples"], corners)}"""
