@@ -232,13 +232,15 @@ def test_the_errors_match_the_misses_of_simulations_that_are_no_source():
     dynamics = np.loadtxt(DATA_FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)[
         :, [1, 0, 2, 4]
     ]
+    squares = []
     for rows in (pimc, dynamics[np.isin(dynamics[:, 1], [5000, 8000])]):
         rows = rows[shipped("H").source(*place("H", *rows.T[:2])) != Source.VARIATIONAL]
         x, y = place("H", *rows.T[:2])
         ours, error = ([f("H", x, y)[name] for name in "EP"] for f in (values, errors))
-        squares = np.mean(((ours - rows.T[2:]) / error) ** 2, axis=1)
-        # The rows share one smooth error, so a quantity's whole set is about one draw of it.
-        assert squares.max() < 2**2 and squares.mean() > 0.4**2
+        squares.append(np.mean(((ours - rows.T[2:]) / error) ** 2, axis=1))
+    # The rows share one smooth error, so a quantity's whole set is about one draw of it. Cozza et
+    # al. have only a few neighbours on one isotherm out there, too few for a lower limit alone.
+    assert np.max(squares) < 2**2 and np.mean(squares) > 0.4**2
 
 
 def test_the_errors_are_small_in_the_gas_and_the_liquid():
