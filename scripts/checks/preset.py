@@ -60,7 +60,9 @@ def beside_release(n: int) -> dict:
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE)
         subprocess.run(["tar", "-xC", folder], input=archive, check=True)
         theirs = POINT | {"n": n, "twist_shift": 0.25, "walker": there, "batch": 4}
-        theirs["weights"] = f"weights/learned/{START}.pkl"
+        # The release's start flow folds in the larger cells, so it gets a fresh one there.
+        starts = ["weights"] if n <= 32 else ["load_van", "load_wfn"]
+        theirs |= dict.fromkeys(starts, f"weights/learned/{START}.pkl")
         asks = [stack.enter_context(worker(*x)) for x in ((Path(folder), theirs), (HERE, ours))]
         first, *steps = ([ask(0)[0] for ask in asks] for _ in range(3))
         found = {"first": first, "ms": list(1e3 * np.mean(steps, axis=0) / batches)}
