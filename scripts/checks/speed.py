@@ -68,12 +68,12 @@ is {jax / classic:.0f}-fold**; the rest is mostly from direct sampling.
 def preset_section(results: dict) -> str:
     sizes = {n: results[f"preset n={n}"] for n in preset.WALKERS}
     rows = [
-        [n, *(f"{a:.3g} / {b:.3g} = {a / b:.1f}" for a, b in (found["ms"], found["first"]))]
+        [n, *(f"{a:.1f} / {b:.1f} = {a / b:.1f}" for a, b in (found["ms"], found["first"]))]
         for n, found in sizes.items()
     ]
     (before, now), loss = sizes[32]["cost"], concise(results["streams"]["loss"])
     peak, stages = results["arithmetic"].values()
-    shares = [f"{k} {ms:.2g} ms, {1e3 * each / ms / peak:.0%}" for k, (each, ms) in stages.items()]
+    shares = [[k, f"{ms:.2f}", f"{1e3 * each / ms / peak:.0%}"] for k, (each, ms) in stages.items()]
     corners = [
         [f"`{k}`", run["steps"], concise(run["F"]), run["converged"], run["failed"]]
         for k, run in results.items()
@@ -86,8 +86,9 @@ From n = 54 its start flow folds, so it is timed with a fresh one.
 {table(["n", "ms/sample, there / here", "seconds to the first step's end"], rows)}
 
 At n = 32, error² × seconds of F is {before / now:.1f} times lower (±12%). The bound lies {loss}
-above that of a backflow with streams, after equal steps and on the same samples. On two cores, each
-stage's time and share of the peak of {peak / 1e9:.0f} GFLOP/s are: {"; ".join(shares)}.
+above that of a backflow with streams, after equal steps and on the same samples. On two cores:
+
+{table(["stage", "ms/sample", f"share of {peak / 1e9:.0f} GFLOP/s"], shares)}
 
 At the table's corners, 1536 final samples give:
 
