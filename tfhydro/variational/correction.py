@@ -119,9 +119,9 @@ class Correction:
         course = measuring(self.relaxed(shelf))[0]
         pipeline = self.nuclei(evaluation.pipeline, shelf, _UNSEEN_MISFIT).pipeline
         telling = _NOISE * self.system.n < _LARGEST_NOISE * self.system.kT**2
-        changes = {"pipeline": pipeline, "scored": (), "group": _CANDIDATES if telling else 1}
+        group = _CANDIDATES if telling else 1
         moved = Estimator("settled", partial(settled, self.psi, course))
-        return dataclasses.replace(evaluation, **changes), moved
+        return dataclasses.replace(evaluation, pipeline=pipeline, scored=(), group=group), moved
 
     def second_order(
         self, count: int, seed: int, minutes: float | None, shelf: Shelf, progress: Progress
