@@ -55,9 +55,11 @@ def assert_exact(term, T, limit):
 
 @pytest.fixture(scope="module")
 def cold(tmp_path_factory):
-    """A run that ended with its correction."""
+    """A run that ended with its correction. With one core, a round has 16 states anywhere."""
     folder = tmp_path_factory.mktemp("cold")
-    trainer = tfhydro.Trainer(GAS.replace(epoch=0, samples=256, states=32), out=folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tfhydro.model.memory.cores", lambda: 1)
+        trainer = tfhydro.Trainer(GAS.replace(epoch=0, samples=256, states=32), out=folder)
     return folder, trainer.model, trainer.run()
 
 
