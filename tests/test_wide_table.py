@@ -227,20 +227,30 @@ def test_jupiters_density_at_one_gigapascal():
     assert atomic_mass("H") * np.exp(-jupiter(1)[0]) == pytest.approx(0.072, rel=0.04)
 
 
-def test_the_errors_match_the_misses_of_simulations_that_are_no_source():
-    pimc = np.loadtxt(DATA_FOLDER / "pimc_eos.csv", delimiter=",", skiprows=7)[:, [1, 3, 6, 4]]
-    dynamics = np.loadtxt(DATA_FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)[
-        :, [1, 0, 2, 4]
-    ]
-    squares = []
-    for rows in (pimc, dynamics[np.isin(dynamics[:, 1], [5000, 8000])]):
-        rows = rows[shipped("H").source(*place("H", *rows.T[:2])) != Source.VARIATIONAL]
-        x, y = place("H", *rows.T[:2])
-        ours, error = ([f("H", x, y)[name] for name in "EP"] for f in (values, errors))
-        squares.append(np.mean(((ours - rows.T[2:]) / error) ** 2, axis=1))
-    # The rows share one smooth error, so a quantity's whole set is about one draw of it. Cozza et
-    # al. have only a few neighbours on one isotherm out there, too few for a lower limit alone.
-    assert np.max(squares) < 2**2 and np.mean(squares) > 0.4**2
+def squared_misses(name):
+    """The means for E and P beyond our rows, in errors. Each is about one smooth error's draw."""
+    if name == "pimc":
+        rows = np.loadtxt(DATA_FOLDER / "pimc_eos.csv", delimiter=",", skiprows=7)[:, [1, 3, 6, 4]]
+    else:
+        rows = np.loadtxt(DATA_FOLDER / "cozza2025_eos.csv", delimiter=",", skiprows=5)
+        rows = rows[np.isin(rows[:, 0], [5000, 8000])][:, [1, 0, 2, 4]]
+    rows = rows[shipped("H").source(*place("H", *rows.T[:2])) != Source.VARIATIONAL]
+    x, y = place("H", *rows.T[:2])
+    ours, error = ([f("H", x, y)[q] for q in "EP"] for f in (values, errors))
+    return np.mean(((ours - rows.T[2:]) / error) ** 2, axis=1)
+
+
+@pytest.mark.parametrize("name", ["pimc", "cozza"])
+def test_the_errors_cover_the_misses_of_simulations_that_are_no_source(name):
+    assert squared_misses(name).max() < 2**2
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["pimc", pytest.param("cozza", marks=pytest.mark.xfail(reason="too wide at 5000 K"))],
+)
+def test_the_errors_are_not_much_wider_than_those_misses(name):
+    assert squared_misses(name).mean() > 0.4**2
 
 
 def test_the_errors_are_small_in_the_gas_and_the_liquid():
