@@ -19,7 +19,7 @@ from tfhydro.training.presets import with_preset
 HERE, RELEASE = Path(__file__).resolve().parents[2], "9d1cc95"
 POINT = {"rs": 1.9, "T": 8000}
 START = "n14-rs1.86-T10000-learned"
-"""The shipped model that both presets take there."""
+"""The shipped model that the release's preset takes there."""
 CORNERS = ["n=14 rs=0.8 T=5000", "n=14 rs=0.8 T=500000", "n=14 rs=0.85 T=20000 isotope=H"]
 CORNERS += ["n=14 rs=2.3 T=6000", "n=14 rs=3 T=31250", "n=14 rs=3 T=250000"]
 WALKERS = {14: (64, 32), 32: (64, 32), 54: (32, 16), 128: (8, 4)}

@@ -81,7 +81,7 @@ def preset_section(results: dict) -> str:
     ]
     return f"""**The preset** at rs = 1.9 and 8000 K, in CPU time on one core with no cache,
 in turns with that of {preset.RELEASE}. A walker has 4 draws there, and 12 here.
-From n = 54 its start flow folds, so it is timed with a fresh one.
+The release's start flow folds at n = 54, so from there on it is timed with a fresh one.
 
 {table(["n", "ms/sample, there / here", "seconds to the first step's end"], rows)}
 
