@@ -1,7 +1,7 @@
 """Time whole processes with the cache of kernels cold and warm, beside another checkout.
 
 The jobs are `tfhydro evaluate` of a shipped model, and the first training step of the defaults.
-The exit status is 1 if the cache changes any digit of a result.
+The exit status is 1 if a warm cache changes any digit of a result.
 """
 
 import argparse
@@ -60,7 +60,7 @@ def main() -> int:
                 wall, cpu, result = found[name] = run(job, checkout, setting)
                 ratios = wall / found["other"][0], cpu / found["other"][1]
                 times = f"{wall:6.1f} {ratios[0]:6.2f} {cpu:7.1f} {ratios[1]:6.2f}"
-                differs = name != "other" and result != found["cold"][2]
+                differs = name == "warm" and result != found["cold"][2]
                 changed |= differs
                 print(f"{job:9} {name:6} {times}{'  result differs' * differs}", flush=True)
     return int(changed)

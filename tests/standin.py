@@ -36,6 +36,7 @@ class Model(Weighted):
         self.start = config if isinstance(config, Start) else find_start(config)
         self.user_parts, config = (), self.start.config
         self.config, self.layout, self.seeds = config, layout or LAYOUT, []
+        self.orbitals, self.draws = SimpleNamespace(basis=SimpleNamespace(size=500)), []
         self.surface = np.eye(4)[0]
         steps = 0 if config.nuclei is not None else config.value("flow_steps")
         self.blocks = {
@@ -64,8 +65,9 @@ class Model(Weighted):
     def loss(self):
         return float(np.mean(self.blocks["wavefunction"]["head/w"] ** 2))
 
-    def evaluate(self, samples, *, seed=0, second_order=False, states=16, progress=None, **_):
+    def evaluate(self, samples, *, seed=0, second_order=False, states=16, progress=None, **more):
         report(progress, samples)
+        self.draws.append(more.get("draws"))
         self.seeds.append(seed)
         c = self.config
         state = {"n": c.n, "rs": c.rs, "T": c.T, "isotope": c.isotope, "twist": c.twist_shift}
@@ -101,7 +103,8 @@ class Engine:
 
     def step(self, iteration):
         loss = self._move(list(self.model.blocks), (0, iteration))
-        return dict.fromkeys([*LOG_COLUMNS[1:], "F"], loss)
+        within = loss**2 * (self.model.config.draws > 1)
+        return dict.fromkeys([*LOG_COLUMNS[1:], "F"], loss) | {"F_variance_within": within}
 
     def pretrain(self, iteration):
         loss = self._move(["flow"], (1, iteration))

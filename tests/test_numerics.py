@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,6 +9,7 @@ from scipy import stats
 
 from tfhydro.numerics.eigen import eigh
 from tfhydro.numerics.fourier import analyse, synthesise
+from tfhydro.numerics.fusion import barrier
 from tfhydro.numerics.linalg import invert, invert_near_identity
 from tfhydro.numerics.noise import fold, uniform
 from tfhydro.numerics.trig import sin_turns
@@ -35,8 +38,21 @@ def test_the_inverse_by_blocks_matches_numpy_on_both_sides_of_a_fold(size):
     np.testing.assert_equal(found.sign.numpy(), sign)
 
 
-@pytest.mark.parametrize("batch", [1, 3])
-def test_eigenvectors_are_orthonormal_on_both_routes(batch):
+@pytest.mark.parametrize("off", [False, True])
+def test_with_the_cache_off_no_private_op_is_used(off, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFHYDRO_CACHE", "off" if off else str(tmp_path))
+    spec = tf.TensorSpec([3, 4, 4], tf.float64)
+    graphs = (
+        tf.function(function, jit_compile=jit).get_concrete_function(spec).graph
+        for function, jit in ((barrier, True), (eigh, False))
+    )
+    used = [bool(re.search('op: "Xla', str(graph.as_graph_def()))) for graph in graphs]
+    assert used == [not off] * 2
+
+
+@pytest.mark.parametrize(("batch", "off"), [(1, False), (3, False), (3, True)])
+def test_eigenvectors_are_orthonormal_on_every_route(batch, off, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFHYDRO_CACHE", "off" if off else str(tmp_path))
     rng = np.random.default_rng(0)
     a = rng.normal(size=(batch, 20, 20)) + 1j * rng.normal(size=(batch, 20, 20))
     a = a + a.conj().swapaxes(1, 2)

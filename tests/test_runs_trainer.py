@@ -405,3 +405,14 @@ def test_a_target_error_sets_the_samples_from_the_steps_scatter_also_when_resume
     assert 0 <= expected[0] - expected[1] < 8
     assert Trainer(config, out=tmp_path).run().samples == expected[0]
     assert Trainer(config.replace(samples=5), out=tmp_path).run().samples == 5
+
+
+def test_a_target_error_gives_costly_nuclei_more_draws_also_when_resumed(tmp_path):
+    def draws(out, **options):
+        config = Config(n=4, epoch=3, walker=16, batch=2, target_error=0.01, **options)
+        trainer = Trainer(config, out=tmp_path / out)
+        trainer.run()
+        return trainer.model.draws
+
+    assert draws("a") == draws("a") == [8]
+    assert draws("b", samples=64) == draws("c", mc_alg="mcmc") == [2]

@@ -39,6 +39,30 @@ def test_another_density_and_temperature_need_no_new_kernel(reference):
     assert kernels._kernel.cache_info().misses == before and row["f"] != reference.rows[0, 0]
 
 
+def test_a_step_measures_the_scatter_of_draws_that_share_their_nuclei(reference):
+    model = reference.fresh(batchsize=None, walker=4, batch=3)
+    trainer = tfhydro.Trainer(model)
+    start = model.arrays()
+    terms = trainer.step_function(*trainer.step_arguments())[0].terms
+    model.load_weights(start)
+    free = np.reshape(terms.free_energy(model.system.kT), (4, 3)) / model.system.n
+    expected = np.mean((free - np.roll(free, 1, axis=1)) ** 2) / 2
+    assert trainer.step()["F_variance_within"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_an_evaluation_takes_more_draws_in_rounds_no_larger_than_a_batch(reference):
+    sizes, model = [], reference.model
+
+    def spread(samples):
+        sizes.append(len(samples.chain))
+        return np.repeat(np.ptp(samples.nuclei.reshape(3, 4, -1), axis=1).max(axis=1), 4)
+
+    assert model.evaluate(24, draws=4, observables={"x": spread}).observables["x"].value == 0
+    assert sizes == [model.config.batchsize] * 2
+    with pytest.raises(tfhydro.InputError, match="draws"):
+        model.evaluate(24, draws=0)
+
+
 def test_accumulation_steps_change_nothing(reference):
     _, rows = small.three_steps(reference.fresh(batchsize=4, acc_steps=3))
     small.assert_same_rows(rows, reference.rows)

@@ -36,9 +36,9 @@ for samples in map(int, sys.stdin):
 
 
 @contextlib.contextmanager
-def worker(checkout: Path, config: dict) -> Iterator[Callable[[int], list[float]]]:
-    """A process with no cache. Asked for samples, or 0 for a step, it gives CPU s and F's error."""
-    settings = {"PYTHONPATH": str(checkout), "TFHYDRO_CACHE": "off"}
+def worker(checkout: Path, config: dict, cache: str) -> Iterator[Callable[[int], list[float]]]:
+    """A process. Asked for samples, or 0 for a step, it gives CPU seconds and F's error."""
+    settings = {"PYTHONPATH": str(checkout), "TFHYDRO_CACHE": cache}
     command, pipe = [sys.executable, "-c", WORKER, json.dumps(config)], subprocess.PIPE
     with subprocess.Popen(
         command, cwd=checkout, env=os.environ | settings, stdin=pipe, stdout=pipe, text=True
@@ -63,7 +63,8 @@ def beside_release(n: int) -> dict:
         # The release's start flow folds in the larger cells, so it gets a fresh one there.
         starts = ["weights"] if n <= 32 else ["load_van", "load_wfn"]
         theirs |= dict.fromkeys(starts, f"weights/learned/{START}.pkl")
-        asks = [stack.enter_context(worker(*x)) for x in ((Path(folder), theirs), (HERE, ours))]
+        jobs = (Path(folder), theirs, f"{folder}/there"), (HERE, ours, f"{folder}/here")
+        asks = [stack.enter_context(worker(*job)) for job in jobs]
         first, *steps = ([ask(0)[0] for ask in asks] for _ in range(3))
         found = {"first": first, "ms": list(1e3 * np.mean(steps, axis=0) / batches)}
         if n == 32:

@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfhydro.config.config import Config
-from tfhydro.config.fields import Architecture, MachineOptions, check_count, parse_option
+from tfhydro.config.fields import MAX_BATCH, Architecture, MachineOptions, check_count, parse_option
+from tfhydro.config.options import checked, whole
 from tfhydro.devices import hosts
 from tfhydro.devices.layout import Layout
 from tfhydro.devices.runtime import configure, prepare_gpus
@@ -137,6 +138,7 @@ class Model(tf.Module, Weighted):
         samples: int,
         *,
         seed: int = 0,
+        draws: int | None = None,
         observables: Mapping[str, Observable] | None = None,
         controls: bool = True,
         second_order: bool = False,
@@ -148,6 +150,7 @@ class Model(tf.Module, Weighted):
         """F, E, P and S with error bars, from fresh samples of the present weights.
 
         Args:
+            draws: the samples that share a set of nuclei; by default the config's `batch`.
             observables: functions that take `Samples` and return an array [B, ...]. Their means
                 are in `Result.observables`, under the same names.
             controls: subtract control variates, which lowers the errors and keeps the means.
@@ -165,9 +168,13 @@ class Model(tf.Module, Weighted):
         observables = {} if observables is None else observables
         if not isinstance(observables, Mapping) or not all(map(callable, observables.values())):
             raise InputError("observables must be a dict from names to functions of Samples")
-        draws = min(self.config.draws, samples // 2)
+        source, usual = self.evaluation, self.config.draws
+        draws = usual if draws is None else checked("draws", whole(1, MAX_BATCH), draws)
+        draws = min(draws, samples // 2)
+        if draws > usual:  # A round stays the size of a batch, which is known to fit.
+            source = dataclasses.replace(source, walkers=max(2, self.config.batchsize // draws))
         with recorded_warnings() as said:
-            result = self.evaluation.evaluate(samples, seed, draws, observables, controls, progress)
+            result = source.evaluate(samples, seed, draws, observables, controls, progress)
             if second_order:
                 asked = states or samples // 8, seed, max_minutes, self._shelf(run), progress
                 term = self.correction.second_order(*asked)

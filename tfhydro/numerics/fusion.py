@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+
+from tfhydro.numerics.xla import private_ops
 
 
 def barrier(x: tf.Tensor) -> tf.Tensor:
@@ -12,9 +13,11 @@ def barrier(x: tf.Tensor) -> tf.Tensor:
     XLA otherwise fuses a formula into each broadcast, slice or transpose that reads it, which
     repeats the work for every element and stops it from being vectorised.
     """
-    if tf.executing_eagerly() or tf.__internal__.get_enclosing_xla_context() is None:
+    if tf.executing_eagerly() or not (ops := private_ops()):
         return x
-    return gen_xla_ops.xla_optimization_barrier([x])[0]
+    if tf.__internal__.get_enclosing_xla_context() is None:
+        return x
+    return ops.xla_optimization_barrier([x])[0]
 
 
 def elementwise(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:

@@ -84,7 +84,9 @@ class Engine:
         }
         # One batch holds too few electrons to judge the rare troubles; the final result does.
         warn_of(record.diagnostics() | {"tail": 0, "breach_rate": 0})
-        return row | acceptance | metrics
+        free = record.terms.free_energy(system.kT).reshape(-1, self.config.draws) / system.n
+        within = float(free.var(axis=1, ddof=1).mean()) if self.config.draws > 1 else 0.0
+        return row | acceptance | metrics | {"F_variance_within": within}
 
     def _learn_surface(self, record: Record) -> None:
         draws, group = self.joint.rule.draws, self.joint.rule.group

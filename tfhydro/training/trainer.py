@@ -26,6 +26,7 @@ from tfhydro.storage.journal import format_row, write_json
 from tfhydro.storage.pedigree import FEWEST_STEPS, Pedigree
 from tfhydro.storage.stored import Stored
 from tfhydro.training.callbacks import Callback, evaluation_seed
+from tfhydro.training.effort import Scatter, cheapest, cost_in_draws
 from tfhydro.training.recorders import recorders
 from tfhydro.training.resuming import check_nothing_lost, notice_start, start_in
 from tfhydro.training.stopping import Clock, Terminated, deferred_signals, in_overtime
@@ -103,6 +104,7 @@ class Trainer:
         self.resumed = start.resumed
         self._free: list[float] = []
         self._variances = deque(progress.get("variances", ()), _STEPS_FOR_VARIANCE)
+        self._within = deque(progress.get("within", ()), _STEPS_FOR_VARIANCE)
         self._warm = bool(progress.get("warm", "flow" in self.model.pedigrees))
         self._pretrained = int(progress.get("pretrained", 0))
         self._pretraining = progress.get("phase", "pretrain") == "pretrain" and not self.iteration
@@ -138,6 +140,7 @@ class Trainer:
         self._free.append(metrics["f"] / RYDBERGS)
         samples = self.model.config.batchsize * self.model.config.acc_steps
         self._variances.append(float(samples * (metrics["f_err"] / RYDBERGS) ** 2))
+        self._within.append(metrics["F_variance_within"])
         self._judge()
         if self._folder is not None:
             self._rows.append(format_row(self.iteration, LOG_COLUMNS, metrics))
@@ -241,7 +244,7 @@ class Trainer:
             answers = [callback(self.iteration, metrics, self) for callback in self._callbacks]
             stop = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
             self._save_if_due(self.iteration)
-            evaluation = self._final_samples() / (config.batchsize * config.acc_steps)
+            evaluation = self._final_samples()[0] / (config.batchsize * config.acc_steps)
             if not stop and self._goes_on(until) and not clock.allows(1 + evaluation):
                 log.info(f"max_minutes ends training after step {self.iteration} of {until}")
                 stop = True
@@ -258,6 +261,7 @@ class Trainer:
             "warm": self._warm,
             "rows": list(self._rows),
             "variances": list(self._variances),
+            "within": list(self._within),
         }
         return self.model.stored(step=self.iteration, carry=self._engine.carry(), progress=progress)
 
@@ -279,16 +283,22 @@ class Trainer:
         if self.model.layout.any(due):
             self._save()
 
-    def _final_samples(self) -> int:
+    def _final_samples(self) -> tuple[int, int]:
+        """How many, and the draws of each set of nuclei."""
         config = self.model.config
-        if config.target_error and self._variances and not config.samples:
-            needed = np.mean(self._variances) / config.target_error / config.target_error
-            batches = np.ceil(needed / config.batchsize).clip(1, MAX_SAMPLES // config.batchsize)
-            return config.batchsize * int(batches)
-        return config.samples or config.batchsize * min(max(self.iteration // 10, 1), 16)
+        size, draws, error = config.batchsize, config.draws, config.target_error
+        if config.samples or not error or not self._variances:
+            return config.samples or size * min(max(self.iteration // 10, 1), 16), draws
+        within = float(np.mean(self._within or 0))
+        scatter = Scatter.of(float(np.mean(self._variances)), within, draws)
+        cost = cost_in_draws(config.n, self.model.orbitals.basis.size)
+        # Markov walkers are the independent groups, so none can be spared.
+        walkers = config.walkers if config.mc_alg == "direct" else 1
+        samples, draws = cheapest(scatter, error, cost, walkers, draws)
+        return size * int(np.ceil(samples / size).clip(1, MAX_SAMPLES // size)), draws
 
     def _evaluate(self, clock: Clock) -> Result:
-        config, samples = self.model.config, self._final_samples()
+        config, (samples, draws) = self.model.config, self._final_samples()
         log.info(f"evaluating step {self.iteration} on {samples} fresh samples")
         seed = evaluation_seed(config.seed, self.iteration)
 
@@ -296,12 +306,12 @@ class Trainer:
             for hook in self._hooks:
                 hook.evaluated(done, total)
 
-        correcting: dict[str, Any] = {}
+        more: dict[str, Any] = {}
         if config.states:
             left = max(clock.seconds - clock.spent(), 1) / 60 if clock.seconds < math.inf else None
-            correcting = {"second_order": True, "states": config.states, "max_minutes": left}
-            correcting["run"] = self._folder.path if self._folder else None
-        result = self.model.evaluate(samples, seed=seed, progress=progress, **correcting)
+            more = {"second_order": True, "states": config.states, "max_minutes": left}
+            more["run"] = self._folder.path if self._folder else None
+        result = self.model.evaluate(samples, seed=seed, draws=draws, progress=progress, **more)
         if folder := self.folder:
             where = {"step": self.iteration, "pretrained": self._pretrained}
             asked = {name: getattr(config, name) for name in ("epoch", "max_minutes")}
