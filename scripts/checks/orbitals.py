@@ -11,15 +11,21 @@ CASES = {"10000 K": ("n14-rs1.86-T10000-learned", 96), "31250 K": ("n14-rs1.86-T
 """The model whose flow gives the snapshot, and the number of states."""
 
 
-def measure(case: str) -> dict:
+def snapshot(name: str) -> dict:
+    """The options for fixed nuclei that this model's flow drew, with a lean backflow."""
     import tensorflow as tf
 
-    name, states = CASES[case]
     source = tfhydro.load(name, flow_depth=0, wfn_depth=0)
     nuclei = source.flow.draw(source.flats()["flow"], tf.zeros([1], tf.int64)).positions[0].numpy()
-    point = {"rs": 1.86, "T": source.config.T, "twist_shift": 0.25, "positions": nuclei.tolist()}
+    point = {"rs": source.config.rs, "T": source.config.T, "twist_shift": 0.25}
+    return point | {"positions": nuclei.tolist(), "wfn_depth": 0}
+
+
+def measure(case: str) -> dict:
+    name, states = CASES[case]
+    point = snapshot(name)
     low, high = (
-        tfhydro.Model(tfhydro.Config(**point, wfn_depth=0, exchange=exchange)).evaluate(
+        tfhydro.Model(tfhydro.Config(**point, exchange=exchange)).evaluate(
             1024, second_order=True, states=states
         )
         for exchange in (0.5, 1.25)

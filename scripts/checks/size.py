@@ -1,6 +1,6 @@
 """Cell size.
 
-Larger cells less the smallest at their state point: F and E in mHa/atom, and P. The rows in
+Each cell less the next smaller at its state point: F and E in mHa/atom, and P. The rows in
 `weights/` hold their commands.
 """
 
@@ -12,8 +12,9 @@ from pyscf.dft import libxc
 
 from checks import concise, exact, less, number, table
 from tfhydro.analysis.rows.fermi_gas import fermi_energy
-from tfhydro.analysis.rows.finite_size import in_bulk, shifts
+from tfhydro.analysis.rows.finite_size import in_bulk, plasmon, shifts
 from tfhydro.analysis.rows.row import Row
+from tfhydro.units import KB
 
 
 def versions(row: Row) -> list[dict | None]:
@@ -25,6 +26,17 @@ def versions(row: Row) -> list[dict | None]:
 def gaps(large: dict | None, small: dict | None) -> str:
     scales = {"F": 1e3, "E": 1e3, "P": 1} if large and small else {}
     return ", ".join(concise(less(large[k], small[k]), scale) for k, scale in scales.items())
+
+
+def plasmon_left(pairs: list[tuple[Row, Row]]) -> str:
+    """By what share of the missing plasmon's energy each pair finds the corrected F too high."""
+    shares = []
+    for pair in pairs:
+        small, large = (in_bulk(row).corrected for row in pair)
+        if small and large:
+            more, fewer = (plasmon(row.n, row.rs, KB * row.T) for row in pair)
+            shares.append(concise(less(small.F, large.F), 1 / (more - fewer)))
+    return ", ".join(shares)
 
 
 def ground_states() -> str:
@@ -42,15 +54,15 @@ def ground_states() -> str:
 def section(results: dict) -> str:
     earlier = rows_of(INDEX) | rows_of(WEIGHTS / "larger_cells.csv")
     rows = [row for name, row in earlier.items() if name == name_of(row.n, row.rs, row.T)]
-    rows, lines = (
-        sorted([*rows, *rows_of(EOS_INDEX).values()], key=lambda row: (row.point, row.n)),
-        [],
-    )
-    for _, (small, *larger) in itertools.groupby(rows, key=lambda row: row.point):
-        for row in larger:
-            label = f"{row.n:g} − {small.n:g}, {row.rs:g}, {row.T:g}"
-            lines.append([label, *map(gaps, versions(row), versions(small))])
+    rows = sorted([*rows, *rows_of(EOS_INDEX).values()], key=lambda row: (row.point, row.n))
+    pairs = [(a, b) for a, b in itertools.pairwise(rows) if a.point == b.point]
+    lines = [
+        [f"{b.n:g} − {a.n:g}, {a.rs:g}, {a.T:g}", *map(gaps, versions(b), versions(a))]
+        for a, b in pairs
+    ]
     return f"""{table(["n, rs, T", "bound", "with the size correction", "corrected"], lines)}
 
-The last column is the true test, since the missing correlation grows with n. Size-corrected,
-the exact cold gas at rs = 1, 2 and 5 is {ground_states()} mHa off Perdew and Wang's bulk."""
+The last column is the true test, since the missing correlation grows with n. In its order, F is too
+high by {plasmon_left(pairs)} of the missing plasmon's energy.
+Size-corrected, the exact cold gas at rs = 1, 2 and 5 is {ground_states()} mHa off Perdew and Wang's
+bulk."""

@@ -79,7 +79,7 @@ def preset_section(results: dict) -> str:
         for k, run in results.items()
         if k in preset.CORNERS
     ]
-    return f"""**The preset** at rs = 1.9 and 8000 K, in CPU time on one core from an empty cache,
+    return f"""**The preset** at rs = 1.9 and 8000 K, in CPU time on one core with nothing cached,
 in turns with that of {preset.RELEASE}. A walker has 4 draws there, and 12 here.
 The release's start flow folds at n = 54, so from there on it is timed with a fresh one.
 

@@ -32,7 +32,8 @@ are the widest under which the shipped rows' shifts are about as likely as they 
 _TERM_LEFT = 0.5
 """The share of the term that it leaves in the exact tests that have nodes."""
 _PLASMON_LEFT, _SHELL_LEFT = 0.25, 0.5
-"""The shares of these by which the size correction may be wrong."""
+"""The shares of these by which the size correction may be wrong. The first is the most that the
+corrected rows of two cell sizes show (docs/validation.md)."""
 _COLD_GAP, _HOT_GAP = 0.007, 0.017
 """Ha/atom: by how much E exceeds that of Tenti et al. among molecules, and PIMC's when hot."""
 _USUAL_CELL, _LARGEST_CELL = 14, 256
@@ -139,8 +140,10 @@ def _cell_size(rows: Sequence[Row]) -> np.ndarray:
 
 
 def _basis(rows: Sequence[Row]) -> np.ndarray:
-    """0.001 Ha + 0.01 kT. Doubling the basis moved E by 0.005 Ha/atom at 125000 K, and by under
-    0.001 when cold. That slope gives the length in y."""
+    """0.001 Ha + 0.01 kT covers what a doubled basis does to F (docs/validation.md).
+
+    Its effect on E when hot gives the length in y.
+    """
     size = [[0.001 + 0.01 * KB * row.T, 0.001, 0] for row in rows]
     return smooth_modes(rows, np.array(size), (LENGTHS[0], 1.0))
 
