@@ -32,7 +32,7 @@ ISOCHORES = {
     1.2: (5000, 10000, 20000, 62500, 250000, 500000),
     1.0: (5000, 10000, 20000, 62500, 250000),
     0.8: (5000, 15000, 31250, 125000, 500000),
-    2.55: (31250, 62500, 125000, 250000),
+    2.55: (62500, 125000, 250000),
     3.0: (62500, 125000, 250000),
 }
 """The temperatures at each rs, the most needed first."""
@@ -78,9 +78,9 @@ def compute(point: Point, runs: Path) -> Row:
 
 
 def for_users(row: Row) -> Row:
-    """Without two warnings that say nothing of its values: the rows are what validates a region,
-    and an update that was undone left no trace in the weights."""
-    idle = "outside the validated region", "the last update was undone"
+    """Without warnings that say nothing of its values: the rows are what validates a region, an
+    update that was undone left no trace in the weights, and the cost is paid."""
+    idle = "outside the validated region", "the last update was undone", "time a step with"
     said = tuple(text for text in row.warnings if not any(words in text for words in idle))
     return dataclasses.replace(row, warnings=said)
 

@@ -15,7 +15,7 @@ from tfhydro.results.result import SecondOrder
 from tfhydro.results.thermodynamics import ideal_free_energy
 from tfhydro.units import GPA, KB
 from tfhydro.variational.paths import Probes, Spread, Steps, Traced
-from tfhydro.variational.relaxing import Relaxed
+from tfhydro.variational.relaxing import Relaxed, limited_solution
 from tfhydro.variational.reweighting import Reweighting
 from tfhydro.variational.second_order import _costs, second_order
 from tfhydro.variational.states import STRETCH, States, along_paths
@@ -169,6 +169,18 @@ def toy(seed, states=256, spread=0.1, rate=2.0, size=0.3, acceptance=1.0, stride
     )
     found = along_paths(traced, Relaxed(one[0], 0.6 * one[0], one, one[0], one, TAU, 2))
     return states_of(log_p, log_p, 0, 0)._replace(**found)
+
+
+@given(curvature=st.floats(-0.02, 3) | st.just(-0.03 + 1e-9))
+def test_a_solution_is_damped_only_where_it_would_pass_its_limit(curvature):
+    metric = np.diag([4.0, 2.0])
+    x = limited_solution(metric * [1, curvature], metric, metric @ [0.1, 0.2], limit=1)
+    least = np.array([0.1, 0.2]) / [1.03, curvature + 0.03]
+    if least @ metric @ least < 1:
+        np.testing.assert_allclose(x, least)
+    else:
+        assert 0.2 < x @ metric @ x < 1
+        assert (x > 0).all()
 
 
 @pytest.mark.parametrize("acceptance", [1, 0.7])

@@ -24,7 +24,10 @@ _FADED = 0.25
 its dilation costs, and the states would collapse. So from about this kT on the dilation is priced
 at more than any overlap can cost, and the backflow fades. Paths find its gain instead."""
 _RIDGE, _LEAST_STIFFNESS = 3e-4, 2e-3  # of the Hessian's diagonal; in Ha/rs² for each electron
-_LARGEST_CHANGE = 0.01  # of the variance of ln ψ for each electron
+_LARGEST_CHANGE, _LARGEST_RESPONSE = 0.01, 1.0
+"""The variance of ln ψ for each electron, from a step and from a unit of ln L. The latter is
+usually 0.3. When hot, noise can leave the Hessian nearly singular, and the noise of an undamped
+response would drown P."""
 _OUTLIER = 10.0  # medians
 _FIRST_STEP, _ACCEPTANCE = 0.1, 0.8
 _RELAXATIONS = 3.0
@@ -69,6 +72,17 @@ def log_ratios(logs: np.ndarray) -> np.ndarray:
     """ln ψ at each further θ less that at the first, from `Probes.log`."""
     change = logs[..., 1:, :] - logs[..., :1, :]
     return change[..., 0] + 1j * ((change[..., 1] + np.pi) % (2 * np.pi) - np.pi)
+
+
+def limited_solution(
+    matrix: np.ndarray, metric: np.ndarray, vector: np.ndarray, limit: float
+) -> np.ndarray:
+    """Solves (matrix + λ metric) x = vector, with λ rising until x·metric·x < `limit`."""
+    for damping in np.geomspace(0.03, 300, 20):
+        x = np.linalg.lstsq(matrix + damping * metric, vector, rcond=1e-13)[0]
+        if x @ metric @ x < limit:
+            break
+    return x
 
 
 class Relaxation:
@@ -119,16 +133,14 @@ class Relaxation:
         least = _LEAST_STIFFNESS * n * count / self.system.rs**2
         steady = np.diag(_RIDGE * np.diag(sums["OQ"] + t * sums["QQ"]).clip(0) + least)
 
-        def solve(vector: np.ndarray, damping: float) -> np.ndarray:
-            matrix = (hessian + steady + damping * sums["OO"])[self.free][:, self.free]
-            change = np.zeros(len(theta))
-            change[self.free] = -np.linalg.lstsq(matrix, vector[self.free], rcond=1e-13)[0]
+        def solve(vector: np.ndarray, largest: float) -> np.ndarray:
+            change, free = np.zeros(len(theta)), np.ix_(self.free, self.free)
+            stiff, overlap = (hessian + steady)[free], found.rates[0] * sums["OO"][free]
+            limit = largest * n * count * found.rates[0]
+            change[self.free] = -limited_solution(stiff, overlap, vector[self.free], limit)
             return change
 
-        for damping in found.rates[0] * np.geomspace(0.03, 300, 20):
-            change = solve(gradient, damping)
-            if change @ sums["OO"] @ change / count < _LARGEST_CHANGE * n:
-                break
+        change = solve(gradient, _LARGEST_CHANGE)
         u += overlapping @ change
         amounts, acceptance = found.shares @ u, float(np.nanmean(traced.steps.moved))
         slow = (found.shapes * amounts)[:, :_SLOW_MODES]
@@ -136,7 +148,7 @@ class Relaxation:
         time = amounts @ amounts / (amounts**2 @ found.rates)
         self.found = Relaxed(
             theta=theta + change,
-            slope=self.cusps + solve(by_size, 0.03 * found.rates[0]),
+            slope=self.cusps + solve(by_size, _LARGEST_RESPONSE),
             overlapping=overlapping,
             force=pricing @ u,
             parts=np.c_[slow, u - slow.sum(axis=1)],
