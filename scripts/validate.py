@@ -23,10 +23,12 @@ import psutil
 
 CHECKS = [
     "shipped",
+    "rows",
     "exact",
     "structure",
     "size",
     "orbitals",
+    "basis",
     "models",
     "molecules",
     "folds",

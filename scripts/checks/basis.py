@@ -11,7 +11,6 @@ import numpy as np
 import tfhydro
 from checks import concise, less, number, orbitals, table
 from tfhydro.orbitals.basis import default_cutoff
-from tfhydro.physics.cell import integer_ball
 
 CASES = {
     "10000 K": ("n14-rs1.86-T10000-learned", 192),
@@ -30,6 +29,8 @@ def values(config: tfhydro.Config, states: int) -> dict:
 
 
 def measure(case: str) -> dict:
+    from tfhydro.physics.cell import integer_ball
+
     name, states = CASES[case]
     config = tfhydro.Config(**orbitals.snapshot(name))
     usual = default_cutoff(config.n, config.rs, config.T)

@@ -101,12 +101,13 @@ def _stable(mesh: Mesh, region: Region, fit: Fit, heat_capacity: float) -> tuple
     many standard errors it lies from the fit.
 
     Both are linear in F, so it is the shortest z with G z ≥ h: Lawson and Hanson's least-distance
-    problem. The places that fail are gathered in a few passes.
+    problem. The places that fail are gathered in a few passes. It aims 2% above the floors, and is
+    content with half of that.
     """
     y = np.linspace(*region.y_range, 150)
     x, y = np.linspace(*region.span(y), 100).ravel(), np.tile(y, 100)
     modes = np.hstack([fit.parts["statistics"], fit.parts["fit"]])
-    floors = KB * np.exp(y) * np.array([[heat_capacity], [_LEAST_STIFFNESS]])
+    floors = 1.02 * KB * np.exp(y) * np.array([[heat_capacity], [_LEAST_STIFFNESS]])
 
     def margins(jets: np.ndarray) -> np.ndarray:
         _, Fx, Fy, Fxx, _, Fyy = jets
