@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tfhydro.devices import runtime
 from tfhydro.numerics import kernels
 from tfhydro.numerics.cache import keys, machine_code
 from tfhydro.numerics.cache.store import Store, chosen
@@ -203,6 +204,15 @@ def test_a_users_flags_are_kept(start, monkeypatch, own, added):
     machine_code.ask_xla()
     assert os.environ["TF_XLA_FLAGS"] == own
     assert [flags.startswith(f"{own} --tf_xla_persistent") for flags in read] == [True] * added
+
+
+@pytest.mark.parametrize("own", [None, "", "--xla_dump_to=x"])
+def test_the_quick_emitters_are_chosen_unless_the_user_has_flags(monkeypatch, own):
+    monkeypatch.setattr(os, "environ", {} if own is None else {"XLA_FLAGS": own})
+    monkeypatch.setattr(runtime, "ask_xla", lambda: None)
+    runtime.prepare_gpus()
+    flags = os.environ["XLA_FLAGS"]
+    assert flags.endswith("disable_new_fusion_emitters") if own is None else flags == own
 
 
 @pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC])

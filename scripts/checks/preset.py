@@ -53,6 +53,7 @@ def worker(checkout: Path, config: dict, cache: str) -> Iterator[Callable[[int],
 
 def beside_release(n: int) -> dict:
     """[there, here] for each figure. The two presets take their steps in turns."""
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # Idle threads would add CPU time.
     there, here = WALKERS[n]
     ours = with_preset("eos", POINT | {"n": n}) | {"walker": here}
     batches = [there * 4, here * ours["batch"]]

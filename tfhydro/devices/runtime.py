@@ -1,6 +1,7 @@
 """Settings that TensorFlow takes only before it starts, and the devices it then has."""
 
 import contextlib
+import os
 
 import tensorflow as tf
 
@@ -15,7 +16,7 @@ def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = N
     `virtual_cpus` splits the CPU into that many devices and hides the GPUs. With `memory_growth`
     a GPU's memory is taken as it is needed, and not all at once.
     """
-    ask_xla()
+    prepare_compiler()
     try:
         if virtual_cpus is not None:
             if virtual_cpus < 1:
@@ -34,6 +35,16 @@ def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = N
         ) from error
 
 
+def prepare_compiler() -> None:
+    """XLA's cache, and its older CPU emitters: they compile our kernels sooner, to code as fast.
+
+    XLA reads its flags when it first compiles. The user's own `XLA_FLAGS` replace ours.
+    """
+    emitters = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+    os.environ.setdefault("XLA_FLAGS", emitters)
+    ask_xla()
+
+
 def full_precision() -> None:
     """On a GPU, float32 products in place of TF32's 10 bits. TensorFlow sets it for the process."""
     if tf.config.get_visible_devices("GPU"):
@@ -42,7 +53,7 @@ def full_precision() -> None:
 
 def prepare_gpus() -> None:
     """Full precision, and memory growth unless it was set."""
-    ask_xla()
+    prepare_compiler()
     full_precision()
     for gpu in tf.config.get_visible_devices("GPU"):
         if tf.config.experimental.get_memory_growth(gpu) is None:
