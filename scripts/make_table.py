@@ -1,7 +1,8 @@
 """Make the shipped table: a run of `train --preset eos` for each point, and the size correction.
 
 It resumes, and keeps each row and its weights in weights/eos/ as it ends. The preset starts from
-the nearest of those, so a row's command repeats it within its errors.
+the nearest of those, so a row's command repeats it within its errors. A row is left out if one of
+its run's checks warns.
 """
 
 import argparse
@@ -36,7 +37,7 @@ ISOCHORES = {
     3.0: (62500, 125000, 250000),
 }
 """The temperatures at each rs, the most needed first."""
-LARGE = (1.9, 8000), (1.9, 31250), (1.9, 15000), (1.65, 8000), (1.4, 10000), (1.0, 10000)
+LARGE = (1.9, 8000), (1.9, 31250), (1.9, 15000), (1.65, 8000), (1.4, 31250), (1.0, 10000)
 """These also have a cell of 54 atoms."""
 
 
@@ -72,7 +73,6 @@ def compute(point: Point, runs: Path) -> Row:
     words, start = [*point.command.split(), "--out", str(runs / point.name)], time.monotonic()
     output = subprocess.check_output([sys.executable, "-m", *words, "--json"])
     minutes = f"{(time.monotonic() - start) / 60:.1f}"
-    shutil.copy(runs / point.name / "weights.pkl", point.weights)
     result = Result.from_dict(json.loads(output))
     return Row.from_result(result, name=point.name, command=point.command, minutes=minutes)
 
@@ -101,7 +101,12 @@ def main() -> None:
         parser.error("--part needs 1 <= I <= N")
     for name in args.names[part - 1 :: parts]:
         if name not in rows_of(EOS_INDEX) or not by_name[name].weights.exists():
-            keep(compute(by_name[name], args.runs), EOS_INDEX)
+            row = compute(by_name[name], args.runs)
+            if said := for_users(row).warnings:
+                print(f"{name} is left out: {'; '.join(said)}", file=sys.stderr)
+                continue
+            shutil.copy(args.runs / name / "weights.pkl", by_name[name].weights)
+            keep(row, EOS_INDEX)
     rows = map(for_users, rows_of(EOS_INDEX).values())
     EosTable(tuple(map(in_bulk, sorted(rows, key=lambda row: (row.n, row.point))))).write(SHIPPED)
 
