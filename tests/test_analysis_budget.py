@@ -10,6 +10,7 @@ from reading import ROWS_WITH_TERMS
 from tfhydro.analysis import EquationOfState, eos
 from tfhydro.analysis.rows import finite_size
 from tfhydro.analysis.rows.budget import budget, waves
+from tfhydro.analysis.rows.fermi_gas import shell_effect
 from tfhydro.analysis.rows.observations import measured, terms
 from tfhydro.analysis.rows.row import Row, Term
 from tfhydro.results.statistics import Estimate
@@ -69,6 +70,14 @@ def test_the_sizes_are_those_that_the_docs_state():
         assert size == pytest.approx(math.hypot(plasmon / 4, share * shell), rel=1e-4)
     size = sizes(replace(ROW, finite_size=None))["cell_size"][0]
     assert size == pytest.approx(math.hypot(plasmon / 4, finite_size.shifts(ROW)["F"]), rel=1e-4)
+
+
+def test_a_dense_cells_error_holds_the_shells_that_survive_at_the_quiet_twist():
+    row, kT = replace(ROW, n=54, rs=1.0, T=1e4), KB * 1e4
+    free, plasmon = shell_effect(54, 1.0, kT, ROW.twist) / 54, finite_size.plasmon(54, 1.0, kT)
+    assert free > plasmon / 4
+    expected = math.hypot(plasmon / 4, 0.705 * free)
+    assert sizes(row)["cell_size"][0] == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def section(results: dict) -> str:
 - Left out in turn, the {len(sigmas)} rows have {np.mean(sigmas < 1):.0%} of their F, E and P \
 predicted within one error, and {np.mean(sigmas < 2):.0%} within two.
   Chance gives 68% and 95%.
-- Alternate rows give two Hugoniots, whose compressions differ by at most {np.abs(gaps).max():.2f} \
+- Alternate rows give two Hugoniots, whose compressions differ by at most {np.abs(gaps).max():.3f} \
 from {T[0]:g} to {T[-1]:g} K.
 - At 0.8 g/cm³ of D, from 10000 to 62500 K, the whole error is at most {fine["E"]:.4f} in E and \
 {fine["P"]:.1%} in P.

@@ -10,11 +10,25 @@ import numpy as np
 from kept_rows import EOS_INDEX, INDEX, WEIGHTS, name_of, rows_of
 from pyscf.dft import libxc
 
+import tfhydro
 from checks import concise, exact, less, number, table
 from tfhydro.analysis.rows.fermi_gas import fermi_energy
-from tfhydro.analysis.rows.finite_size import in_bulk, plasmon, shifts
+from tfhydro.analysis.rows.finite_size import in_bulk, plasmon, shell, shifts
 from tfhydro.analysis.rows.row import Row
 from tfhydro.units import KB
+
+CASES = [name_of(n, 1, 10000, "eos") for n in (32, 54)]
+
+
+def measure(case: str) -> dict:
+    """F at the twist ¼ less its average over twists: among nuclei, and for free electrons."""
+    quiet, average = (
+        tfhydro.load(case, **twist).evaluate(6144, seed=seed)
+        for seed, twist in enumerate([{}, {"twist_average": True, "twist_shift": 0}])
+    )
+    row = Row.from_result(quiet)
+    free = [shell(row.n, row.rs, KB * row.T, t, True) / row.n for t in (row.twist, "average")]
+    return {"found": list(less(quiet.F, average.F)), "free": free[0] - free[1]}
 
 
 def versions(row: Row) -> list[dict | None]:
@@ -60,9 +74,13 @@ def section(results: dict) -> str:
         [f"{b.n:g} − {a.n:g}, {a.rs:g}, {a.T:g}", *map(gaps, versions(b), versions(a))]
         for a, b in pairs
     ]
+    found = " and ".join(concise(results[case]["found"], 1e3) for case in CASES)
+    free = " and ".join(number(1e3 * results[case]["free"], 1) for case in CASES)
     return f"""{table(["n, rs, T", "bound", "with the size correction", "corrected"], lines)}
 
 The last column is the true test, since the missing correlation grows with n. In its order, F is too
 high by {plasmon_left(pairs)} of the missing plasmon's energy.
+**At rs = 1 the gap is a shell effect.** There F at the twist ¼, less its average over twists, is
+{found} at n = 32 and 54, and free electrons give {free}.
 Size-corrected, the exact cold gas at rs = 1, 2 and 5 is {ground_states()} mHa off Perdew and Wang's
 bulk."""

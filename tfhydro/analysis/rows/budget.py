@@ -33,7 +33,10 @@ _TERM_LEFT = 0.5
 """The share of the term that it leaves in the exact tests that have nodes."""
 _PLASMON_LEFT, _SHELL_LEFT = 0.25, 0.5
 """The shares of these by which the size correction may be wrong. The first is the most that the
-corrected rows of two cell sizes show (docs/validation.md)."""
+corrected rows of two cell sizes show where shells are damped (docs/validation.md)."""
+_SHELLS_FADE = 1.3
+"""The rs at which nuclei damp the shells at the twist ¼. Those rows show 0.7 of the free electrons'
+effect at rs = 1, and none from 1.4."""
 _COLD_GAP, _HOT_GAP = 0.007, 0.017
 """Ha/atom: by how much E exceeds that of Tenti et al. among molecules, and PIMC's when hot."""
 _USUAL_CELL, _LARGEST_CELL = 14, 256
@@ -130,12 +133,18 @@ def _cell_size(rows: Sequence[Row]) -> np.ndarray:
         twist, share = (row.twist, _SHELL_LEFT) if row.twist else ((0.0, 0.0, 0.0), 1.0)
         return share * finite_size.shell(_cell(row), rs, kT, twist, row.is_gas) / _cell(row)
 
+    def unscattered(row: Row, rs: float, kT: float) -> float:
+        """The rest of the free electrons' shell effect, which dense nuclei damp only in part."""
+        at = _cell(row), rs, kT, row.twist or (0.0, 0.0, 0.0)
+        free, taken = (finite_size.shell(*at, is_gas) for is_gas in (True, row.is_gas))
+        return math.exp(-((rs / _SHELLS_FADE) ** 4)) * (free - taken) / _cell(row)
+
     def whole(row: Row) -> np.ndarray:
         shift = {} if row.finite_size else finite_size.shifts(replace(row, n=_cell(row)))
         return np.array([shift.get(name, 0) for name in "FEP"]) * row.to_energies
 
     parts = [modes(plasmon), smooth_modes(rows, np.array([whole(row) for row in rows]), LENGTHS)]
-    parts += [modes(shell)] if rows[0].is_variational else []
+    parts += [modes(shell), modes(unscattered)] if rows[0].is_variational else []
     return _by_cell(rows, np.dstack(parts), length=1.0)
 
 
