@@ -34,11 +34,14 @@ ISOCHORES = {
     1.0: (5000, 10000, 20000, 62500, 250000),
     0.8: (5000, 15000, 31250, 125000, 500000),
     2.55: (62500, 125000, 250000),
-    3.0: (62500, 125000, 250000),
+    3.0: (62500, 125000),
 }
 """The temperatures at each rs, the most needed first."""
 LARGE = (1.9, 8000), (1.9, 31250), (1.9, 15000), (1.65, 8000), (1.4, 31250), (1.0, 10000)
 """These also have a cell of 54 atoms."""
+DEGENERATE = (1.0, 62500), (0.8, 125000), (1.2, 62500)
+HOT = (1.9, 125000), (1.65, 125000), (1.4, 125000), (1.65, 62500)
+"""Both also have one of 32: the first for the shells of 14 atoms, and these to check the size."""
 
 
 class Point(NamedTuple):
@@ -66,7 +69,8 @@ class Point(NamedTuple):
 
 
 POINTS = [Point(32 if T < 62500 else 14, rs, T) for rs, each in ISOCHORES.items() for T in each]
-POINTS += [Point(54, *at) for at in LARGE] + [Point(32, 1.9, 125000), Point(14, 1.9, 31250)]
+POINTS += [Point(54, *at) for at in LARGE] + [Point(32, *at) for at in DEGENERATE + HOT]
+POINTS += [Point(14, 1.9, 31250)]
 
 
 def compute(point: Point, runs: Path) -> Row:
