@@ -36,7 +36,7 @@ def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = N
 
 
 def prepare_compiler() -> None:
-    """XLA's cache, and its older CPU emitters: they compile our kernels sooner, to code as fast.
+    """XLA's cache, and its older CPU emitters, which compile sooner (docs/devices.md).
 
     XLA reads its flags when it first compiles. The user's own `XLA_FLAGS` replace ours.
     """
