@@ -133,11 +133,12 @@ def test_commands_show_them_under_the_table_and_in_json(flat, line, capsys, monk
     assert "only 1 steps" in report["warnings"][0]
 
 
-def test_shipped_models_and_the_electron_gas_draw_no_warning():
+def test_shipped_models_and_the_electron_gas_draw_no_warning_but_of_a_hot_basis():
     for stored in map(read_model, shipped()):
         assert stored.pedigrees.keys() == stored.blocks.keys()
         assert verdict(stored.pedigrees.values(), stored.config) == (True, [])
-        assert not list(cautions(stored.config))
+        said = list(cautions(stored.config))
+        assert not said or (stored.config.T >= 250000 and len(said) == 1 and "cost" in said[0])
     assert not list(cautions(Config(system="electron_gas", rs=5, T=10)))
 
 

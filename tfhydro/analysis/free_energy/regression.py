@@ -110,7 +110,8 @@ def _search(
     shortest = [4 * (axis.high - axis.low) / axis.count for axis in (mesh.x, mesh.y)]
     shortest[1] = max(shortest[1], _floor(data))
     bounds = np.log([(1e-5, 10), *((low, 100) for low in shortest), *[(3e-6, 1)] * 4])[order]
-    options = {"eps": 1e-4, "ftol": 1e-6, "maxiter": 60}
+    # Stopped sooner, the search would end where a table's last digits take it.
+    options = {"eps": 1e-4, "ftol": 1e-10, "maxiter": 100}
     # From a small inconsistency the search would see no gain in it, and settle for a swing.
     start = np.r_[centre[:3], np.log(0.1), centre[4:]].clip(*bounds.T)
     found = optimize.minimize(cost, start, method="L-BFGS-B", bounds=bounds, options=options).x
