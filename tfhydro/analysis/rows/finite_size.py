@@ -35,6 +35,7 @@ def stirling_remainder(row: Row) -> float:
     return math.lgamma(row.n + 1) / row.n - math.log(row.n) + 1
 
 
+@functools.lru_cache(4096)
 def shell(n: int, rs: float, kT: float, twist: Twist | None, is_gas: bool) -> float:
     """For the cell. The electron gas has all of the free electrons' shell effect.
 
