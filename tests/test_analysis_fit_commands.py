@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -10,6 +11,13 @@ from tfhydro.analysis import EquationOfState
 @pytest.fixture(scope="module")
 def shipped():
     return EquationOfState.shipped()
+
+
+def test_a_report_prints_where_output_is_ascii():
+    line = [sys.executable, "-m", "tfhydro", "state", "--rho", "0.8", "--T", "40000"]
+    assert b" \\xb1 " in subprocess.check_output(
+        line, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
 
 
 def test_a_state_needs_no_tensorflow(shipped):

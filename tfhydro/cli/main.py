@@ -151,6 +151,8 @@ def _jsonable(value: Any) -> Any:
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 0 on success, 2 for bad input and 1 otherwise."""
     began = time.monotonic()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As on stderr: a locale may lack "±".
     try:
         with _messages():
             command, args = _parse(sys.argv[1:] if argv is None else argv)
