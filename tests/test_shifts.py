@@ -269,6 +269,22 @@ def test_nuclei_are_reweighted_to_all_orders_and_the_errors_cover(misfit):
     assert abs(exact[2] + 6 * (1 - misfit)) > 2 * limit[2]  # The first order would fail.
 
 
+def test_the_scatter_of_hot_occupations_does_not_drown_the_reweighting_of_the_nuclei():
+    """In kT, the model misses 0.8x of the nuclei and 0.1c of occupations whose energy is 20c."""
+
+    def run(seed):
+        x, c = np.random.default_rng(seed).normal(size=(2, 1024, 1))
+        states = states_of(c[:, 0], -20 * c[:, 0], KT * (0.8 * x + 20.1 * c), x + c)
+        states = states._replace(nuclei=np.dstack([0.5 * KT * x, x]), controls=c)
+        return second_order(states, TAU, CELL).corrected
+
+    found, errors = np.transpose([[*run(seed).values()] for seed in range(40)]) / UNITS[:, None]
+    exact, scatter = [-KT * 0.65 / 2, -KT * (0.64 + 2.01), 0.9], found.std(axis=1)
+    assert (abs(found.mean(axis=1) - exact) < 3 * scatter / 40**0.5).all()
+    assert errors.mean(axis=1) == pytest.approx(scatter, rel=0.35)
+    assert scatter[1] < KT * 0.8 * 20 / 1024**0.5 / 3  # a third of the noise of 0.8x times 20c
+
+
 def test_the_error_of_the_normalisation_widens_that_of_F_alone():
     plain, wider = (second_order(toy(0), TAU, CELL, error) for error in (0, 2))
     F = np.hypot(plain.corrected["F"].error, 2 * KT / ATOMS)
@@ -300,6 +316,6 @@ def test_cumulants_finish_a_reweighting_that_goes_part_of_the_way():
     """For x of the gamma distribution with shape 9, ⟨exp(-x)⟩ = 2⁻⁹, and x then averages 4.5."""
     x = stats.gamma.ppf((np.arange(10**5) + 0.5) / 10**5, 9)
     partly = SimpleNamespace(_share=0.7)
-    found = Reweighting._shifts(partly, np.c_[x, x][None])
+    found = Reweighting._shifts(partly, np.c_[x, x][None]) + x.mean()
     assert found == pytest.approx([9 * np.log(2), 4.5], abs=0.03)
     assert found[0] == pytest.approx(9 * np.log(2), abs=0.003)

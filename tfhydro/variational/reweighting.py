@@ -20,11 +20,20 @@ class Reweighting:
         nuclei: [groups, states, 1 + spares, ·], each state's own first. The columns are the model's
             own estimate of the free energy, and then any features.
         values: [groups, states, ·]: the free energy, and then what is to be averaged.
+        controls: [groups, states, ·], of zero mean for any nuclei. They are fitted too, since the
+            occupations' scatter would drown what the nuclei do to a hot cell.
         noise: the variance of that free energy for given nuclei.
         twists: one, or one for each group. Their own weights never change.
     """
 
-    def __init__(self, nuclei: np.ndarray, values: np.ndarray, noise: float, twists: int) -> None:
+    def __init__(
+        self,
+        nuclei: np.ndarray,
+        values: np.ndarray,
+        controls: np.ndarray,
+        noise: float,
+        twists: int,
+    ) -> None:
         shape = len(nuclei), -1, nuclei.shape[-1]
         everyone = _centred(nuclei.reshape(twists, *shape[1:])).reshape(shape)
         flat = np.concatenate(everyone)
@@ -34,9 +43,11 @@ class Reweighting:
         # The estimate itself, and combinations of unit variance that share one unit between them.
         mixing = scale[:, None] * axes[kept].T / sizes[kept] / max(kept.sum(), 1) ** 0.5
         mixing = np.c_[np.eye(len(scale))[0], mixing]
-        self._everyone, self._own = everyone @ mixing, _centred(nuclei[:, :, 0]) @ mixing
+        controls = _centred(controls) / controls.std(axis=(0, 1)).clip(1e-9)
+        self._everyone, self._nuclear = everyone @ mixing, mixing.shape[1]
+        self._own = np.dstack([_centred(nuclei[:, :, 0]) @ mixing, controls])
         self._values, self._ridges = _centred(values), [1 + noise] + [1.0] * (values.shape[2] - 1)
-        self._whole = self._everyone @ self._fit(np.full(len(nuclei), True))
+        self._whole = self._everyone @ self._fit(np.full(len(nuclei), True))[: self._nuclear]
         free = self._whole[..., 0].ravel()
         self._share = _tempered(free)
         self._caution = _UNSEEN * (1 - _effective(free) / len(free)) ** 4
@@ -47,16 +58,22 @@ class Reweighting:
         return np.linalg.solve(gram, (y.T @ x)[..., None])[..., 0].T
 
     def __call__(self, groups: np.ndarray) -> np.ndarray:
-        """Each value's shift from these groups, less what the states' covariances give of it."""
-        fit = self._fit(groups)
-        own = np.concatenate(self._own[groups]) @ fit
-        first = own[:, 0] @ own / len(own) * np.r_[0.5, np.ones(own.shape[1] - 1)]
+        """Each value's shift from these groups, less what the states' covariances give of it.
+
+        Their products of a nuclear part with a control are noise alone, and are taken off too.
+        """
+        x, fit, m = np.concatenate(self._own[groups]), self._fit(groups), self._nuclear
+        own, occupied = x @ fit, x[:, m:] @ fit[m:]
+        first = (own[:, 0] @ own - occupied[:, 0] @ occupied) / len(own)
+        first[0] /= 2
         luck = self._shifts(self._whole[groups]) - self._shifts(self._whole)
-        return np.asarray(self._shifts(self._everyone[groups] @ fit) + first + self._caution * luck)
+        shifts = self._shifts(self._everyone[groups] @ fit[:m])
+        return np.asarray(shifts + first + self._caution * luck)
 
     def _shifts(self, values: np.ndarray) -> np.ndarray:
         """The weights go as far as enough nuclei still count, and cumulants the rest of the way."""
         values, rest = np.concatenate(values), 1 - self._share
+        values -= values.mean(axis=0)  # The states' plain means already hold this.
         exponents = -self._share * values[:, 0]
         weights = special.softmax(exponents)
         mean = weights @ values

@@ -95,7 +95,8 @@ def _relaxed(states: States, own: np.ndarray, system: System) -> np.ndarray:
     noise = beta**2 * free.var(axis=2, ddof=1).mean() / PATHS
     nuclei = _grouped(states.nuclei * np.r_[beta, np.ones(states.nuclei.shape[2] - 1)])
     twists = len(nuclei) if system.twist == "average" else 1
-    further = Reweighting(nuclei, beta * np.stack(values, axis=2).mean(axis=3), noise, twists)
+    fitted = beta * np.stack(values, axis=2).mean(axis=3)
+    further = Reweighting(nuclei, fitted, _grouped(states.controls), noise, twists)
 
     def of(groups: np.ndarray) -> np.ndarray:
         between = first[groups].mean(axis=0) + further(groups) / beta
