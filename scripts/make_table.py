@@ -2,7 +2,7 @@
 
 It resumes, and keeps each row and its weights in weights/eos/ as it ends. The preset starts from
 the nearest of those, so a row's command repeats it within its errors. A row is left out if one of
-its run's checks warns.
+its run's checks warns, and computed again if its command has changed.
 """
 
 import argparse
@@ -42,6 +42,15 @@ LARGE = (1.9, 8000), (1.9, 31250), (1.9, 15000), (1.65, 8000), (1.4, 31250), (1.
 DEGENERATE = (1.0, 62500), (0.8, 125000), (1.2, 62500)
 HOT = (1.9, 125000), (1.65, 125000), (1.4, 125000), (1.65, 62500)
 """Both also have one of 32: the first for the shells of 14 atoms, and these to check the size."""
+STATES = {
+    (32, 1.9, 8000): 3072,
+    (32, 1.9, 10000): 3072,
+    (32, 1.9, 31250): 3072,
+    (54, 1.9, 31250): 1536,
+    (14, 1.9, 125000): 6144,
+    (32, 1.9, 125000): 2304,
+}
+"""More than the preset's, where two cells are compared closely or the Hugoniot turns."""
 
 
 class Point(NamedTuple):
@@ -63,9 +72,9 @@ class Point(NamedTuple):
     def command(self) -> str:
         """The seed differs from point to point, so that their errors are independent."""
         seed = round(self.T + 100 * self.rs) + self.n
-        return (
-            f"tfhydro train --preset eos --n {self.n} --rs {self.rs:g} --T {self.T:g} --seed {seed}"
-        )
+        more = f" --states {STATES[self]}" if self in STATES else ""
+        at = f"--n {self.n} --rs {self.rs:g} --T {self.T:g}"
+        return f"tfhydro train --preset eos {at} --seed {seed}{more}"
 
 
 POINTS = [Point(32 if T < 62500 else 14, rs, T) for rs, each in ISOCHORES.items() for T in each]
@@ -104,12 +113,13 @@ def main() -> None:
     if not 1 <= part <= parts:
         parser.error("--part needs 1 <= I <= N")
     for name in args.names[part - 1 :: parts]:
-        if name not in rows_of(EOS_INDEX) or not by_name[name].weights.exists():
-            row = compute(by_name[name], args.runs)
+        point, kept = by_name[name], rows_of(EOS_INDEX).get(name)
+        if not kept or kept.command != point.command or not point.weights.exists():
+            row = compute(point, args.runs)
             if said := for_users(row).warnings:
                 print(f"{name} is left out: {'; '.join(said)}", file=sys.stderr)
                 continue
-            shutil.copy(args.runs / name / "weights.pkl", by_name[name].weights)
+            shutil.copy(args.runs / name / "weights.pkl", point.weights)
             keep(row, EOS_INDEX)
     rows = map(for_users, rows_of(EOS_INDEX).values())
     EosTable(tuple(map(in_bulk, sorted(rows, key=lambda row: (row.n, row.point))))).write(SHIPPED)
