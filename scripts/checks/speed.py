@@ -15,7 +15,8 @@ from checks import concise, preset, table
 SIZES = ["n=14", "batchsize=2560", "n=32 batchsize=64", "n=54 batchsize=32", "n=128 batchsize=8"]
 BESIDE_JAX = {"classic": "ansatz=classic batchsize=16 mc_therm=0", "defaults": ""}
 PRESET = [*(f"preset n={n}" for n in preset.WALKERS), "arithmetic", "streams", *preset.CORNERS]
-CASES = [*SIZES, *BESIDE_JAX, "startup", "five minutes", *PRESET]
+CORRECTED = ["n32-rs1.9-T8000-eos", "n32-rs1.9-T31250-eos"]
+CASES = [*SIZES, *BESIDE_JAX, "startup", "five minutes", *PRESET, *CORRECTED]
 JAX = """python main.py num=14 rs=1.86 T=31250 flow.depth=3 flow.h1size=64 mc.steps_e=400 \\
     mc.therm=0 batchsize=16 lcao.batchsize=16 epoch=3"""
 """Gives the stored case "jax": the faster of the two steps after the first. It ran on JAX 0.10.2,
@@ -35,6 +36,10 @@ def measure(case: str) -> dict:
         trainer = tfhydro.Trainer(tfhydro.Config(max_minutes=5))
         trainer.run()
         return {"steps": trainer.iteration, "F": list(trainer.model.evaluate(32768).F_excess)}
+    if case in CORRECTED:
+        asked = {"second_order": True, "states": 10**5, "max_minutes": 5}
+        term = tfhydro.load(case).evaluate(384, **asked).second_order
+        return {"states": term.states, **{k: list(x) for k, x in term.corrected.items()}}
     if case == "startup":
         with tempfile.TemporaryDirectory() as cache:
             job = "evaluate", benchmark_startup.HERE, cache
@@ -48,11 +53,20 @@ def section(results: dict) -> str:
     jax, classic, ours = (results[k]["ms"] for k in ("jax", *BESIDE_JAX))
     cold, warm = results["startup"].values()
     short, full = results["five minutes"], rows_of(INDEX)["n14-rs1.86-T31250"].values["F_excess"]
+    errors = [
+        [f"`{k}`", x["states"], f"{x['F'][1]:.4f}", f"{x['E'][1]:.4f}", f"{x['P'][1]:.2f}"]
+        for k, x in results.items()
+        if k in CORRECTED
+    ]
     return f"""{table(["training", "ms/sample", "peak GB"], rows)}
 
 Evaluating 256 samples takes {cold:.0f} s, or {warm:.0f} s with cached kernels.
 Five minutes from scratch ({short["steps"]} steps) reach F_excess = {concise(short["F"])}, and the
 default 200 steps {concise(full)}.
+
+Five minutes of the correction, with its relaxation, leave these errors:
+
+{table(["model", "states", "F", "E", "P"], errors)}
 
 A sample takes {jax / 1e3:.1f} s in the JAX program (d0ca184, below), {classic:.0f} ms with
 `--ansatz classic` and the same Markov moves, and {ours:.1f} ms by default. **The like-for-like gain
