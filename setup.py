@@ -32,6 +32,7 @@ setup(
         "psutil",
         "pyyaml",
         "rich",
+        "threadpoolctl",
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22,<2.23"],

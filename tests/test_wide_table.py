@@ -131,6 +131,9 @@ def test_our_rows_rule_where_we_have_them(isotope):
         assert misses.max() < 1
         assert np.sqrt(np.mean(misses**2)) < 0.1
     assert (shipped(isotope).source(x, y)[1:-1, 1:-1] == Source.VARIATIONAL).all()
+    stored = EquationOfState.shipped(isotope).state(rho=alone.rho, T=alone.T)
+    for name in "FEPS":
+        np.testing.assert_allclose(getattr(stored, name).error, getattr(alone, name).error, 0.005)
 
 
 @both
@@ -277,10 +280,12 @@ def test_sources(rho, T, source):
 
 
 def test_the_files_are_small_and_read_back(tmp_path):
-    assert sum((DATA_FOLDER / file_name(isotope)).stat().st_size for isotope in FLUIDS) < 3e6
+    assert sum((DATA_FOLDER / file_name(isotope)).stat().st_size for isotope in FLUIDS) < 5e6
     shipped("H").save(tmp_path / "copy.npz")
     copy = Table.load(tmp_path / "copy.npz")
     assert copy.g([3.0, 9.0]) == shipped("H").g([3.0, 9.0])
+    assert copy.corrections == shipped("H").corrections
+    np.testing.assert_equal(copy.own.parts, shipped("H").own.parts)
     with pytest.raises(InputError, match="H or D"):
         shipped("T")
 

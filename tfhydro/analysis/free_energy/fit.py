@@ -13,6 +13,7 @@ from tfhydro.analysis.free_energy.mesh import Mesh
 from tfhydro.analysis.free_energy.region import Region
 from tfhydro.analysis.free_energy.regression import Fit, regress
 from tfhydro.analysis.free_energy.spline import Spline
+from tfhydro.analysis.free_energy.uncertainty import Uncertainty, one_thread
 from tfhydro.analysis.rows.budget import Budget, budget
 from tfhydro.analysis.rows.observations import measured
 from tfhydro.analysis.rows.row import Row, Term
@@ -44,6 +45,7 @@ class FittedFreeEnergy:
 
     has_smooth_modes = True
 
+    @one_thread
     def __init__(self, gathered: Gathered, warnings: tuple[str, ...] = ()) -> None:
         with recorded_warnings() as said:
             rows, lacking, shown = gathered
@@ -52,7 +54,7 @@ class FittedFreeEnergy:
             self.isotope = next(filter(None, (r.isotope or r.density_of for r in rows)), "D")
             data = measured(rows, raw=(raw := not lacking.parts))
             data = data._replace(values=data.values + lacking.correlation)
-            mesh = self._mesh = Mesh(data.x, data.y)
+            mesh = Mesh(data.x, data.y)
             self.region = self.reach = Region(data.x, data.y)
             prior = baseline(*mesh.nodes, isotope=self.isotope)
             # Corrected values are fine enough to show the steps of a small cell's basis.
@@ -69,7 +71,8 @@ class FittedFreeEnergy:
             describe(shown, raw),
             (*warnings, *said),
         )
-        self._parts, self.surprises = fit.parts, fit.surprises
+        self.uncertainty = Uncertainty(np.array([data.x, data.y]), fit.parts)
+        self.surprises = fit.surprises
         self.is_variational = shown[0].added is not None
         self.absolute_entropy = bool(np.isfinite(data.values[:, 0]).any())
         self.has_errors = bool(np.isfinite(data.covariance[:, [1, 2], [1, 2]]).all())
@@ -78,8 +81,7 @@ class FittedFreeEnergy:
         return np.full(len(x), "variational" if self.rows[0].is_variational else "table")
 
     def modes(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
-        basis = self._mesh.basis(x, y)
-        return {name: basis @ functions for name, functions in self._parts.items()}
+        return self.uncertainty.modes(x, y)
 
 
 def _modes(rows: list[Row], own: Budget) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -5,7 +5,6 @@ import functools
 import numpy as np
 from scipy import constants
 
-from tfhydro.analysis.free_energy.fit import FittedFreeEnergy
 from tfhydro.analysis.free_energy.mesh import ORDERS
 from tfhydro.analysis.free_energy.region import MARGIN, Region
 from tfhydro.analysis.free_energy.spline import Spline
@@ -32,7 +31,7 @@ def _relativity(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 class JoinedFreeEnergy:
-    """A `FreeEnergy` whose values are a stored spline. Our rows are fitted only for the errors."""
+    """A `FreeEnergy` whose values and errors are stored, so that nothing is fitted."""
 
     absolute_entropy = has_errors = has_smooth_modes = is_variational = True
     problems: tuple[str, ...] = ()
@@ -47,26 +46,21 @@ class JoinedFreeEnergy:
         self.reach = _rectangle(*(t[[0, -1]] + [MARGIN, -MARGIN] for t in self._table.g.t))
 
     @functools.cached_property
-    def _own(self) -> FittedFreeEnergy:
-        return FittedFreeEnergy(gather(SHIPPED, {"isotope": self.isotope}, for_fit=True))
-
-    @property
     def rows(self) -> tuple[Row, ...]:
-        return self._own.rows
+        return tuple(gather(SHIPPED, {"isotope": self.isotope}, for_fit=True).shown)
 
     @property
     def corrections(self) -> str:
-        return f"{self._own.corrections}; joined to other sources beyond them"
+        return f"{self._table.corrections}; joined to other sources beyond them"
 
     def sources(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _NAMES[np.where(self.region.holds(x, y), self._table.source(x, y), Source.EXTENSION)]
 
     def modes(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
-        near = self._own.region.nearest(x, y)
+        own = self._table.own
+        near = own.region.nearest(x, y)
         angle = np.pi / 2 * np.minimum(np.hypot(x - near[0], y - near[1]) / _HANDOVER, 1)[:, None]
-        found = {
-            name: modes * np.cos(angle).round(12) for name, modes in self._own.modes(*near).items()
-        }
+        found = {name: modes * np.cos(angle).round(12) for name, modes in own.modes(*near).items()}
         others = np.dstack([self._table.modes(x, y), self._boiling(x, y), _relativity(x, y)])
         return found | {"other_sources": others * np.sin(angle)}
 

@@ -5,6 +5,7 @@ y = ln T. Between the sources, a penalty keeps Cv, ∂P/∂T and the bulk modulu
 """
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,7 @@ from scipy.interpolate import NdBSpline, RegularGridInterpolator
 from scipy.spatial import KDTree
 
 from tfhydro.analysis.free_energy.equation_of_state import EquationOfState
+from tfhydro.analysis.free_energy.fit import FittedFreeEnergy
 from tfhydro.analysis.rows.row import atomic_mass
 from tfhydro.analysis.wide_range import evidence, phases, plasma, reference_fluid
 from tfhydro.analysis.wide_range.evidence import KINDS, cold_stiffness
@@ -191,4 +193,5 @@ def fit(rows: EquationOfState) -> Table:
     if (floors / 2 > B @ F).any():
         raise RuntimeError("the sources disagree too much for a stable fit")
     g = phases.with_coexistence(F.reshape(join.lines[0].count, -1), *join.lines)
-    return Table(g, join.log_error(F), join.source_map(g))
+    own = cast(FittedFreeEnergy, rows.free_energy).uncertainty.compact()
+    return Table(g, join.log_error(F), join.source_map(g), own, rows.corrections)

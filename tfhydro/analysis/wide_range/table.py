@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import NdBSpline
 
 from tfhydro.analysis.free_energy.mesh import ORDERS
+from tfhydro.analysis.free_energy.uncertainty import Uncertainty
 from tfhydro.errors import InputError
 from tfhydro.units import NUCLEAR_MASS
 
@@ -22,6 +23,7 @@ BOILING = 45.0
 """In K. Above this, no liquid of either isotope boils."""
 _LENGTH = 1.5
 """In x and y, over which the error of F changes by its own size, besides the change of σ."""
+_PART = "part_"
 
 
 class Source(enum.IntEnum):
@@ -47,6 +49,9 @@ class Table:
     """ln σ, where σ in Ha/atom is the size of the unknown smooth error of F."""
     sources: np.ndarray
     """`Source` values [x, y], in equal cells that tile the splines' rectangle."""
+    own: Uncertainty
+    corrections: str
+    """Both are of the fit to our rows alone."""
 
     def modes(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The jets [6, points, 9] of independent errors of F, each of one standard deviation.
@@ -72,7 +77,9 @@ class Table:
 
     def save(self, path: Path) -> None:
         """As plain arrays in an npz file."""
-        arrays = {"sources": self.sources}
+        arrays = {"sources": self.sources, "places": self.own.places}
+        arrays |= {_PART + name: functions for name, functions in self.own.parts.items()}
+        arrays["corrections"] = np.array(self.corrections)
         for name, s in (("g", self.g), ("log_error", self.log_error)):
             arrays |= {name: s.c, f"{name}_x": s.t[0], f"{name}_y": s.t[1]}
         np.savez_compressed(path, allow_pickle=False, **arrays)
@@ -86,7 +93,9 @@ class Table:
                 knots, c = (file[f"{name}_x"], file[f"{name}_y"]), file[name]
                 return NdBSpline(knots, c, len(knots[0]) - len(c) - 1)
 
-            return cls(spline("g"), spline("log_error"), file["sources"])
+            parts = {k.removeprefix(_PART): file[k] for k in file if k.startswith(_PART)}
+            own = Uncertainty(file["places"], parts), str(file["corrections"])
+            return cls(spline("g"), spline("log_error"), file["sources"], *own)
 
 
 def file_name(isotope: str) -> str:
