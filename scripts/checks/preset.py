@@ -84,8 +84,9 @@ def arithmetic() -> dict:
 
 
 def against_streams() -> dict:
-    """What the backflow's streams gain over the same steps, on the same nuclei and noise."""
-    lean = tfhydro.Config(**with_preset("eos", POINT | {"n": 32, "samples": 384}))
+    """What the backflow's streams gain from one start over the same steps, on the same samples."""
+    preset = with_preset("eos", POINT | {"n": 32, "samples": 384, "states": 0})
+    lean = tfhydro.Config(**preset | {"weights": START})
     first = tfhydro.Trainer(lean, out=RUNS / "lean")
     first.run()
     starts = {
@@ -97,7 +98,7 @@ def against_streams() -> dict:
     full = lean.replace(**starts, wfn_depth=None, freeze="flow", epoch=first.iteration, overtime=0)
     second = tfhydro.Trainer(full, out=RUNS / "streams")
     second.run()
-    a, b = (x.model.sample(128, energies=12).energies["free_energy"].value for x in (first, second))
+    a, b = (x.model.sample(640, energies=12).energies["free_energy"].value for x in (first, second))
     return {"loss": [np.mean(a - b) / 32, np.std(a - b, ddof=1) / np.sqrt(len(a)) / 32]}
 
 

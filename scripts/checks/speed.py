@@ -1,6 +1,6 @@
 """Speed and memory.
 
-The machine's speed varies by a third between runs.
+Machines of one name differ twofold in speed, so each ratio was taken on one of them.
 """
 
 import tempfile
