@@ -48,7 +48,7 @@ STATES = {
     (32, 1.9, 31250): 3072,
     (54, 1.9, 31250): 1536,
     (14, 1.9, 125000): 6144,
-    (32, 1.9, 125000): 2304,
+    (32, 1.9, 125000): 3840,
 }
 """More than the preset's, where two cells are compared closely or the Hugoniot turns."""
 
