@@ -82,7 +82,7 @@ def test_a_dense_cells_error_holds_the_shells_that_survive_at_the_quiet_twist():
 
 @pytest.mark.parametrize(
     ("rs", "T", "size"),
-    [(1.9, 4000, 0.007), (1.9, 8500, 0.0035), (0.95, 8500, 0), (1.9, 3e4, 0), (1, 2e5, 0.0085)],
+    [(1.9, 4000, 0.007), (1.9, 9000, 0.0035), (0.95, 8500, 0), (1.9, 3e4, 0), (2, 8e4, 0.0085)],
 )
 def test_the_unexplained_error_of_e_has_a_cold_and_a_hot_step(rs, T, size):
     assert sizes(replace(ROW, rs=rs, T=T))["unexplained"][1] == pytest.approx(size, abs=1e-5)

@@ -225,7 +225,7 @@ def test_jupiters_adiabat():
     assert (np.diff(x) < 0).all()
 
 
-@pytest.mark.xfail(reason="the reference equation and our rows both stiffen the fluid at 2000 K")
+@pytest.mark.xfail(reason="the reference equation and CCSD(T) pairs are both 7% stiffer there")
 def test_jupiters_density_at_one_gigapascal():
     assert atomic_mass("H") * np.exp(-jupiter(1)[0]) == pytest.approx(0.072, rel=0.04)
 

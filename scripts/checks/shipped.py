@@ -1,8 +1,7 @@
 """The shipped table.
 
 Deuterium's shock compression, and E and P at one density, against PIMC (at 31250 K and from
-62500 K) and Tenti et al. Bold references differ by more than our error plus twice theirs. The two
-disagree with each other near 31250 K.
+62500 K) and Tenti et al. Bold references differ by more than our error plus twice theirs.
 """
 
 import dataclasses
@@ -122,11 +121,20 @@ def section(results: dict) -> str:
     (T, rho), fast = results["cold"]["jupiter"], results["lookup"]
     return f"""{table(["T", "compression", "ref.", "rs", "E", "ref.", "P", "ref."], rows)}
 
+- **The references disagree too.** Near 40 GPa, Tenti et al. and the experiments have 4.3 to 4.5,
+  but the quantum Monte Carlo of Tubman et al. (arXiv:1408.6523) has 4.85 near 50 GPa. Tenti et al.
+  appear to have ground-state electrons at 8000 K, which is worth 0.003 in E and 0.1 in compression.
+- Near 31250 K they and PIMC lie on either side of us, and our error covers neither. At rs = 1.92
+  and 35000 K, thermal PBE from Quantum ESPRESSO on 24 of our snapshots gives E = −0.329(1) and
+  P = 156(2). Their PBE has −0.333 and 154, their QMC −0.335 and 147, and we have −0.328 and 152.
+- If PIMC has 32 atoms at Γ and no size correction, which we could not confirm, ours would add
+  0.012 to its E at 125000 K.
 - Of {shots["shots"]} measured shocks, {shots["missed"]}{where} differ by more than 0.2 plus
   twice their error. Our compression is up to {shots["worst"]:.1f} too high.
 - Liquid deuterium at 20 K and 1 bar has CoolProp's density within {abs(density):.3%}, and its sound
   speed within {abs(speed):.1%}. The tests hold the dilute, hot and dense limits to 0.5%.
 - At 1 GPa, Jupiter's adiabat has {T:.0f} K and {rho:.4f} g/cm³. Published ones have 2075 and 0.072.
+  There we have 1.07 GPa, and a fluid with PySCF's CCSD(T) pair potential has 1.05 to 1.08.
 - A fast look-up of 1000 states takes {fast["ms"]:.1f} ms, {fast["ratio"]:.1f} times as long as
   SciPy's bicubic splines of three quantities.
 

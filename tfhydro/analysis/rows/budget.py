@@ -165,18 +165,18 @@ def _quantum_nuclei(rows: Sequence[Row]) -> np.ndarray:
 
 
 def _unexplained(rows: Sequence[Row]) -> np.ndarray:
-    """Two steps in E that cover those gaps: below the molecules' break-up, and where the coupling
-    is under 1.6. They are set from the references. Every kind of row has the same, so they move no
-    value."""
+    """Two steps in E that cover those gaps: below the molecules' break-up, and from about half the
+    Fermi temperature. They are set from the references. Every kind of row has the same, so they
+    move no value."""
 
     def step(size: float, side: int, coldness: float) -> float:
         return size * 0.1 * float(np.logaddexp(0, side * (coldness - 1) / 0.1)) / coldness
 
     def cold(rs: float, kT: float) -> float:
-        return step(_COLD_GAP, 1, KB * 8500 * (rs / 1.9) ** 2 / kT)
+        return step(_COLD_GAP, 1, KB * 9000 * (rs / 1.9) ** 2 / kT)
 
     def hot(rs: float, kT: float) -> float:
-        return step(_HOT_GAP, -1, KB * 2e5 / rs / kT)
+        return step(_HOT_GAP, -1, KB * 8e4 * (2 / rs) ** 2 / kT)
 
     found = [
         [finite_size.with_derivatives(F, row.rs, KB * row.T) for F in (cold, hot)] for row in rows
