@@ -165,9 +165,9 @@ def _quantum_nuclei(rows: Sequence[Row]) -> np.ndarray:
 
 
 def _unexplained(rows: Sequence[Row]) -> np.ndarray:
-    """Two steps in E that cover those gaps: below the molecules' break-up, and from about half the
-    Fermi temperature. They are set from the references. Every kind of row has the same, so they
-    move no value."""
+    """Two steps in E that cover those gaps: below the molecules' break-up, and where the coupling
+    is under 2. They are set from the references. Every kind of row has the same, so they move no
+    value."""
 
     def step(size: float, side: int, coldness: float) -> float:
         return size * 0.1 * float(np.logaddexp(0, side * (coldness - 1) / 0.1)) / coldness
@@ -176,7 +176,7 @@ def _unexplained(rows: Sequence[Row]) -> np.ndarray:
         return step(_COLD_GAP, 1, KB * 9000 * (rs / 1.9) ** 2 / kT)
 
     def hot(rs: float, kT: float) -> float:
-        return step(_HOT_GAP, -1, KB * 8e4 * (2 / rs) ** 2 / kT)
+        return step(_HOT_GAP, -1, KB * 1.6e5 / rs / kT)
 
     found = [
         [finite_size.with_derivatives(F, row.rs, KB * row.T) for F in (cold, hot)] for row in rows
