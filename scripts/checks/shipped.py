@@ -139,7 +139,7 @@ def section(results: dict) -> str:
   SciPy's bicubic splines of three quantities.
 
 Other programs read the default exports of both isotopes, outside this repository. The table gives
-the share of 2000 random fluid states within 1%, and the worst miss on the Hugoniot and on the
-adiabat. SWIFT, FLASH and the planet codes were not run.
+the worst look-up's share of 2000 random fluid states within 1%, and the worst miss on the Hugoniot
+from 300 K and on the adiabat. SWIFT, FLASH and the planet codes were not run.
 
 {table(["reader", "within 1%", "Hugoniot", "adiabat"], results["readers"])}"""
