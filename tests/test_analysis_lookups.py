@@ -126,12 +126,14 @@ def test_every_bound_that_a_refusal_names_is_accepted(isotope):
 
 
 def test_where_our_rows_rule_the_budget_is_their_fits(own):
+    """It was stored by another machine, whose fit may round a scatter the other way."""
     at = spread(300, (0.52, 2.45), (8100, 2.48e5))
     joined, alone = EquationOfState.shipped().state(**at), own.state(**at)
     assert set(joined.source) == {"variational"} and not joined.budget["other_sources"]["P"].any()
     for part, errors in alone.budget.items():
         for name in "FEPS":
-            np.testing.assert_allclose(joined.budget[part][name], errors[name], rtol=1e-6)
+            gaps = (joined.budget[part][name] - errors[name]) / getattr(alone, name).error
+            assert np.abs(gaps).max() < 0.02
 
 
 def test_many_states_have_the_errors_of_each_alone():

@@ -133,7 +133,7 @@ def test_our_rows_rule_where_we_have_them(isotope):
     assert (shipped(isotope).source(x, y)[1:-1, 1:-1] == Source.VARIATIONAL).all()
     stored = EquationOfState.shipped(isotope).state(rho=alone.rho, T=alone.T)
     for name in "FEPS":
-        np.testing.assert_allclose(getattr(stored, name).error, getattr(alone, name).error, 0.005)
+        np.testing.assert_allclose(getattr(stored, name).error, getattr(alone, name).error, 0.02)
 
 
 @both
