@@ -19,6 +19,7 @@ from tfhydro.analysis.free_energy.spline import Spline
 from tfhydro.analysis.free_energy.state import STATE_QUANTITIES
 from tfhydro.analysis.rows.reading import read_table
 from tfhydro.analysis.rows.sources import SHIPPED
+from tfhydro.analysis.wide_range.table import shipped
 from tfhydro.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:this differs from")
@@ -125,7 +126,7 @@ def test_every_bound_that_a_refusal_names_is_accepted(isotope):
             eos.locate(rho=rho, **{name: np.array(ends, float)})
 
 
-def test_where_our_rows_rule_the_budget_is_their_fits(own):
+def test_where_our_rows_rule_the_budget_is_their_fits(own, monkeypatch):
     """It was stored by another machine, whose fit may round a scatter the other way."""
     at = spread(300, (0.52, 2.45), (8100, 2.48e5))
     joined, alone = EquationOfState.shipped().state(**at), own.state(**at)
@@ -134,6 +135,10 @@ def test_where_our_rows_rule_the_budget_is_their_fits(own):
         for name in "FEPS":
             gaps = (joined.budget[part][name] - errors[name]) / getattr(alone, name).error
             assert np.abs(gaps).max() < 0.02
+    monkeypatch.setattr(own.free_energy, "uncertainty", shipped("D").own)
+    for part, errors in own.state(**at).budget.items():
+        for name in "FEPS":
+            np.testing.assert_allclose(joined.budget[part][name], errors[name], rtol=1e-6)
 
 
 def test_many_states_have_the_errors_of_each_alone():

@@ -55,12 +55,13 @@ class FittedFreeEnergy:
             data = measured(rows, raw=(raw := not lacking.parts))
             data = data._replace(values=data.values + lacking.correlation)
             mesh = Mesh(data.x, data.y)
-            self.region = self.reach = Region(data.x, data.y)
             prior = baseline(*mesh.nodes, isotope=self.isotope)
             # Corrected values are fine enough to show the steps of a small cell's basis.
             ways = [(row.n or -1) if row.corrected and not raw else 0 for row in rows]
             groups = np.unique(ways, return_inverse=True)[1]
             fit = regress(mesh, data, groups, prior, *_modes(rows, lacking))
+            self.uncertainty = Uncertainty(np.array([data.x, data.y]), fit.parts)
+            self.region = self.reach = self.uncertainty.region
             heat = _CLASSICAL_NUCLEI if rows[0].is_variational else _LEAST_HEAT_CAPACITY
             self.spline, push = _stable(mesh, self.region, fit, heat)
             self.problems = tuple(_problems(rows, fit, push))
@@ -71,7 +72,6 @@ class FittedFreeEnergy:
             describe(shown, raw),
             (*warnings, *said),
         )
-        self.uncertainty = Uncertainty(np.array([data.x, data.y]), fit.parts)
         self.surprises = fit.surprises
         self.is_variational = shown[0].added is not None
         self.absolute_entropy = bool(np.isfinite(data.values[:, 0]).any())
