@@ -17,6 +17,7 @@ from reading import CASES, ROWS_WITH_TERMS, command, with_warnings
 from test_analysis_tables import result
 
 from tfhydro.analysis import EquationOfState, eos, hugoniot, isentrope, plots, write_table
+from tfhydro.analysis.free_energy.references import reference_rows
 from tfhydro.analysis.rows.sources import REFERENCE_DATA, SHIPPED
 from tfhydro.errors import InputError
 from tfhydro.results.statistics import Estimate
@@ -78,6 +79,18 @@ def test_raw_values_come_back_from_any_saved_table(cells, tmp_path):
         stored = eos(TABLES / "9d1cc95_in_eV.csv", **options)
         for name in ("E", "P", "P_err", "second_order_E"):
             assert stored[name] == pytest.approx(eos(pair, **options)[name])
+
+
+def test_the_error_covers_both_warm_references():
+    """Each may add twice its own error. docs/validation.md says why Tenti's ends are left out."""
+    hydrogen = EquationOfState.shipped("H")
+    rows = [row for row in reference_rows()["QMC MD (Tenti 2024)"] if 10000 <= row.T <= 20000]
+    ours = hydrogen.state(rs=[row.rs for row in rows], T=[row.T for row in rows])
+    pairs = [(getattr(ours, q), *np.transpose([row.values[q] for row in rows])) for q in "EP"]
+    table = np.loadtxt(REFERENCE_DATA / "cozza2025_eos.csv", delimiter=",", skiprows=5)
+    T, rho, _, _, P, P_error = table[table[:, 0] >= 8000].T
+    for own, theirs, error in [*pairs, (hydrogen.state(rho=rho, T=T).P, P, P_error)]:
+        assert 0.5 < np.max(np.abs(own.value - theirs) / (own.error + 2 * error)) < 1
 
 
 def test_a_row_of_the_table_agrees_with_the_fit_there():

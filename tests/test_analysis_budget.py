@@ -85,7 +85,13 @@ def test_a_dense_cells_error_holds_the_shells_that_survive_at_the_quiet_twist():
     [(1.9, 4000, 0.007), (1.9, 9000, 0.0035), (0.95, 8500, 0), (1.9, 3e4, 0), (2, 8e4, 0.0085)],
 )
 def test_the_unexplained_error_of_e_has_a_cold_and_a_hot_step(rs, T, size):
-    assert sizes(replace(ROW, rs=rs, T=T))["unexplained"][1] == pytest.approx(size, abs=1e-5)
+    cold, _, hot = budget([replace(ROW, rs=rs, T=T), ROW]).parts["unexplained"][0, 1]
+    assert math.hypot(cold, hot) == pytest.approx(size, abs=1e-5)
+
+
+@pytest.mark.parametrize(("rs", "T", "size"), [(0.8, 5e3, 0), (1, 12000, 0.001), (1.9, 3e4, 0.002)])
+def test_the_unexplained_error_of_pv_has_a_warm_step(rs, T, size):
+    assert sizes(replace(ROW, rs=rs, T=T))["unexplained"][2] == pytest.approx(size, abs=2e-5)
 
 
 def with_term(row, F, E, P, errors=(1e-4, 1e-4, 0.1), correlations=(0, 0, 0)):

@@ -39,6 +39,8 @@ _SHELLS_FADE = 1.3
 effect at rs = 1, and none from 1.4."""
 _COLD_GAP, _HOT_GAP = 0.007, 0.017
 """Ha/atom: by how much E exceeds that of Tenti et al. among molecules, and PIMC's when hot."""
+_WARM_GAP = 0.002
+"""Ha/atom: by how much PV falls short of Tenti et al.'s and Cozza et al.'s at 15000 K."""
 _USUAL_CELL, _LARGEST_CELL = 14, 256
 
 
@@ -165,9 +167,9 @@ def _quantum_nuclei(rows: Sequence[Row]) -> np.ndarray:
 
 
 def _unexplained(rows: Sequence[Row]) -> np.ndarray:
-    """Two steps in E that cover those gaps: below the molecules' break-up, and where the coupling
-    is under 2. They are set from the references. Every kind of row has the same, so they move no
-    value."""
+    """Steps that cover those gaps: in E below the molecules' break-up, in PV above it, and in E
+    where the coupling is under 2. They are set from the references. Every kind of row has the same,
+    so they move no value."""
 
     def step(size: float, side: int, coldness: float) -> float:
         return size * 0.1 * float(np.logaddexp(0, side * (coldness - 1) / 0.1)) / coldness
@@ -175,12 +177,14 @@ def _unexplained(rows: Sequence[Row]) -> np.ndarray:
     def cold(rs: float, kT: float) -> float:
         return step(_COLD_GAP, 1, KB * 9000 * (rs / 1.9) ** 2 / kT)
 
+    def warm(rs: float, kT: float) -> float:
+        return _WARM_GAP * 3 * math.log(rs / 1.9) / (1 + (KB * 12000 / kT) ** 6)
+
     def hot(rs: float, kT: float) -> float:
         return step(_HOT_GAP, -1, KB * 1.6e5 / rs / kT)
 
-    found = [
-        [finite_size.with_derivatives(F, row.rs, KB * row.T) for F in (cold, hot)] for row in rows
-    ]
+    steps = cold, warm, hot
+    found = [[finite_size.with_derivatives(F, row.rs, KB * row.T) for F in steps] for row in rows]
     return np.array(found).mT
 
 
