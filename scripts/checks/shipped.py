@@ -124,9 +124,16 @@ def section(results: dict) -> str:
 - **The references disagree too.** Near 40 GPa, Tenti et al. and the experiments have 4.3 to 4.5,
   but the quantum Monte Carlo of Tubman et al. (arXiv:1408.6523) has 4.85 near 50 GPa. Tenti et al.
   appear to have ground-state electrons at 8000 K, which is worth 0.003 in E and 0.1 in compression.
-- Near 31250 K they and PIMC lie on either side of us, and our error covers neither. At rs = 1.92
-  and 35000 K, thermal PBE from Quantum ESPRESSO on 24 of our snapshots gives E = −0.329(1) and
-  P = 156(2). Their PBE has −0.333 and 154, their QMC −0.335 and 147, and we have −0.328 and 152.
+- From 8000 to 20000 K our P is 1 to 2 GPa below theirs, probably because of our smaller cells. At
+  rs = 1.9 and 8000 K, 32 atoms give 39.9(3) and 54 give 41.1(6), both with the size correction.
+  Thermal PBE in the cell of 32 gives 39(1), Cozza et al. 40.8, and Tenti et al. 41.9 with 128.
+- **At 35000 K Tenti's rows are low**, and our error does not cover that. Take E at rs = 1.94, less
+  that of the PBE table H-REOS.3 (Becker et al., ApJS 215, 21). From 20000 K it falls by 0.008 in
+  their QMC and by 0.004 in their own PBE, but by 0.001 here. Too few bands would do that. On one of
+  our snapshots, one band for each atom costs Quantum ESPRESSO 0.006 and 3 GPa at 35000 K, and
+  0.0002 and 0.1 at 20000 K. Their repository has no inputs, so this cause is unconfirmed.
+- Nor does our error cover restricted PIMC below 62500 K, where we take it for no reference.
+  At 31250 K its P is 8% above H-REOS.3's, and 12% above ours.
 - If PIMC has 32 atoms at Γ and no size correction, which we could not confirm, ours would add
   0.012 to its E at 125000 K.
 - Of {shots["shots"]} measured shocks, {shots["missed"]}{where} differ by more than 0.2 plus
