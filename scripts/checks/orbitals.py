@@ -7,7 +7,7 @@ should undo the changes of F, in mHa/atom, and of P.
 import tfhydro
 from checks import concise, less, table
 
-CASES = {"10000 K": ("n14-rs1.86-T10000-learned", 96), "31250 K": ("n14-rs1.86-T31250-twist", 256)}
+CASES = {"10000 K": ("n14-rs1.86-T10000-learned", 192), "31250 K": ("n14-rs1.86-T31250-twist", 512)}
 """The model whose flow gives the snapshot, and the number of states."""
 
 
