@@ -7,11 +7,14 @@ import numpy as np
 
 from checks import number, table
 from tfhydro.analysis import EquationOfState, hugoniot
+from tfhydro.analysis.free_energy.references import reference_rows
 from tfhydro.analysis.rows.reading import read_table
 from tfhydro.analysis.rows.sources import REFERENCE_DATA, SHIPPED
 
-CASES = ["cozza", "left_out", "halves", "precision"]
+CASES = ["cozza", "monte_carlo", "left_out", "halves", "precision"]
 SHOCKS = (10000, 15000, 20000, 35000, 62500, 125000)
+COMPARED = {"PIMC": (62500, 500000, 0.012, 0.015), "Tenti et al.": (10000, 20000, 0.004, 0.05)}
+"""For each of `reference_rows`: a range of T, and the gaps in E and in ln P that we aim under."""
 
 
 def cozza() -> list:
@@ -24,6 +27,19 @@ def cozza() -> list:
         if (inside := state.inside).any():
             gaps, errors = state.P.value / P - 1, state.P.error / P
             found.append([T, *(x[inside].tolist() for x in (rho, gaps, errors))])
+    return found
+
+
+def monte_carlo() -> dict:
+    """For each reference, at the rows that we cover: our E less theirs, our P over theirs less 1,
+    and their errors of both."""
+    fit, found = EquationOfState.fit("shipped"), {}
+    for name, rows in zip(COMPARED, reference_rows().values(), strict=True):
+        rows = [row for row in rows if COMPARED[name][0] <= row.T <= COMPARED[name][1]]
+        state = fit.state(rs=[row.rs for row in rows], T=[row.T for row in rows], outside="nan")
+        (E, of_E), (P, of_P) = (np.transpose([row.values[q] for row in rows]) for q in "EP")
+        columns = np.array([[state.E.value - E, of_E], [state.P.value / P - 1, of_P / P]])
+        found[name] = columns[..., state.inside].round(5).tolist()
     return found
 
 
@@ -64,9 +80,20 @@ def section(results: dict) -> str:
         ]
         for T, rho, gaps, errors in results["cozza"]
     ]
+    aims = []
+    for name, found in results["monte_carlo"].items():
+        low, high, *limits = COMPARED[name]
+        for (gaps, errors), limit, (quantity, scale) in zip(
+            np.array(found), limits, {"E, mHa": 1e3, "P, %": 100}.items(), strict=True
+        ):
+            span = " to ".join(number(scale * x, 1) for x in (gaps.min(), gaps.max()))
+            met = [f"{np.sum(np.abs(gaps) <= limit + k * errors)} of {len(gaps)}" for k in (0, 2)]
+            aims.append([f"{name}, {low} to {high} K", quantity, span, f"{scale * limit:g}", *met])
     sigmas, fine = np.abs(results["left_out"]), results["precision"]
     T, gaps = np.transpose(results["halves"])
     return f"""{table(["T", "g/cm³ of H", "P above Cozza et al.'s, %", "within our error"], lines)}
+
+{table(["against", "in", "ours less theirs", "aim", "within it", "plus twice their error"], aims)}
 
 - Left out in turn, the {len(sigmas)} rows have {np.mean(sigmas < 1):.0%} of their F, E and P \
 predicted within one error, and {np.mean(sigmas < 2):.0%} within two.
