@@ -162,13 +162,14 @@ class Correction:
         record = self._round(*asked, first)
         traced, terms = record.readings["paths"], record.terms
         nuclei, failed = record.readings["nuclei"]
+        frozen = (traced.steps.moved == 0).all(axis=2).sum(axis=1)
         label = np.c_[record.nuclei.reshape(self.size, -1), record.occupations]
         return States(
             label=(label * np.sqrt(np.arange(label.shape[1]) + math.pi)).sum(axis=1),
             log_p=np.c_[terms.log_p_nuclei, terms.log_p_occupations],
             nuclei=nuclei,
             controls=record.readings[_SURPRISE.name],
-            failed=record.failures() + traced.unsolved + failed,
+            failed=record.failures() + traced.unsolved + failed + frozen,
             **along_paths(traced, relaxed),
         )
 
