@@ -53,8 +53,7 @@ def test_gaussians_and_their_matrices_match_pyscf():
     identity = tf.eye(basis.size, batch_shape=[1], dtype=tf.complex128)
     values = basis.orbitals(tf.constant(points[None]), *tensors(config, nuclei), identity, 2)
     expected = cell.pbc_eval_gto("GTOval_sph_deriv2", points, kpt=k)
-    rows = [0, 1, 2, 3, 4, 5, 6, 5, 7, 8, 6, 8, 9]
-    np.testing.assert_allclose(values[0], expected[rows], atol=1e-8)
+    np.testing.assert_allclose(values[0], expected, atol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +81,7 @@ def test_mixed_matrices_and_density_match_quadrature(twist):
     r = np.indices([grid.side] * 3).reshape(3, -1).T * float(basis.L) / grid.side
     identity = tf.eye(basis.size, batch_shape=[1], dtype=basis.field())
     values = basis.orbitals(tf.constant(r[None]), s, k, identity, 2)[0].numpy()
-    phi, laplacian = values[0], values[4] + values[8] + values[12]
+    phi, laplacian = values[0], values[4] + values[7] + values[9]
     bra = phi.conj().T * float(grid.volume_element)
     np.testing.assert_allclose(one_body(basis, s, k).kinetic[0], -0.5 * bra @ laplacian, atol=1e-7)
     potential, gaussians = rng.normal(size=len(r)), grid.gaussians(s, k)

@@ -69,7 +69,7 @@ def workspace(config: Config, samples: Mapping[str, int]) -> list[Tensor]:
     attention = (live, config.nlayers * config.nheads, n, n)
     logits = (live, n, parts.level_count(config, basis))
     backflow, states = parts.backflow_layer(config), samples["wavefunction"] * bool(config.states)
-    jets = (states * PATHS, 13, n, basis.size + 4 * n)
+    jets = (states * PATHS, 10, n, basis.size + 4 * n)
     paths = Tensor("paths", "wavefunction", "orbitals and pair terms", jets, 2 * real, 4, "chunk")
     return [
         *([paths] if states else []),

@@ -8,6 +8,9 @@ import tensorflow as tf
 from tfhydro.numerics.linalg import invert, log_determinant
 from tfhydro.orbitals.functions import CellBasis
 
+_SYMMETRIC = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
+"""Where a matrix's entries are in its upper triangle."""
+
 
 class Determinant(NamedTuple):
     """What defines Φ for each sample."""
@@ -54,8 +57,8 @@ class Slater:
         count = phi.twist.shape[0]
         points = tf.transpose(tf.reshape(z, [count, -1, 2, half, 3]), [0, 2, 1, 3, 4])
         orbitals = basis.orbitals(tf.reshape(points, [2 * count, -1, 3]), *phi.by_spin(), 2)
-        orbitals = tf.reshape(orbitals, [count, 2, 13, -1, half * half])
-        self._orbitals = tf.reshape(tf.transpose(orbitals, [0, 3, 1, 2, 4]), [-1, 13, half, half])
+        orbitals = tf.reshape(orbitals, [count, 2, 10, -1, half * half])
+        self._orbitals = tf.reshape(tf.transpose(orbitals, [0, 3, 1, 2, 4]), [-1, 10, half, half])
         self._inverse, log_det, self._sign = invert(self._orbitals[:, 0])
         self.log_abs = tf.reduce_sum(tf.reshape(log_det, [-1, 2]), axis=1)
 
@@ -81,7 +84,7 @@ class Slater:
         mixed = self._orbitals[:, 1:4] @ self._inverse[:, None]  # [a, i, j]
         exchange = tf.transpose(mixed, [0, 2, 1, 3])[..., None]
         exchange *= tf.transpose(mixed, [0, 3, 2, 1])[:, :, None]
-        own = tf.reshape(self._own(slice(4, 13)), [-1, half, 3, 1, 3])
+        own = tf.gather(self._own(slice(4, 10)), _SYMMETRIC, axis=2)[:, :, :, None]
         hessian = own * np.eye(half)[:, None, :, None] - exchange
         terms = hessian * tf.cast(metric, hessian.dtype)
         return tf.reduce_sum(tf.reshape(terms, [self._batch, -1]), axis=1)

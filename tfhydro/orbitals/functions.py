@@ -11,9 +11,9 @@ from tfhydro.numerics.linalg import real_matmul
 from tfhydro.numerics.trig import cas_turns, complex_type, phase_turns
 from tfhydro.orbitals.basis import AtomicBasis
 
-# Orders of differentiation along x, y and z: the value, the gradient, then the Hessian by rows.
+# Orders of differentiation along x, y and z: the value, the gradient, then xx, xy, xz, yy, yz, zz.
 _UNIT = np.eye(3, dtype=int)
-_ORDERS = np.concatenate([[[0, 0, 0]], _UNIT, (_UNIT[:, None] + _UNIT).reshape(9, 3)])
+_ORDERS = np.concatenate([[[0, 0, 0]], _UNIT, (_UNIT[:, None] + _UNIT)[np.triu_indices(3)]])
 
 
 class CellBasis(Part):
@@ -54,10 +54,10 @@ class CellBasis(Part):
     ) -> tf.Tensor:
         """Orbitals [B, D, P, N] at points [B, P, 3], from coefficients [B, size, N].
 
-        D is 1, 4 or 13 for 0, 1 or 2 `derivatives`: the value, the gradient and the Hessian. The
-        precision is that of `points`.
+        D is 1, 4 or 10 for 0, 1 or 2 `derivatives`: the value, the gradient and the Hessian's upper
+        triangle. The precision is that of `points`.
         """
-        orders = _ORDERS[: (1, 4, 13)[derivatives]]
+        orders = _ORDERS[: (1, 4, 10)[derivatives]]
         r = tf.transpose(points, [0, 2, 1]) * tf.cast(1 / self.L, points.dtype)
         twist = tf.cast(twist, r.dtype)
         coefficients, parts = tf.cast(coefficients, self.field(r.dtype)), []
@@ -118,17 +118,19 @@ class CellBasis(Part):
         unit, norm = tf.cast(2 * math.pi / self.L, field), tf.cast(self.L**-1.5, r.dtype)
         turns = tf.matmul(r, tf.constant(self.waves.T, r.dtype), transpose_a=True)
 
-        def gradient(c: tf.Tensor) -> tf.Tensor:
-            # ∇ cas(G·r) = G cas(-G·r). [B, waves, D, N] becomes [B, waves, 3D, N].
-            result = tf.reverse(c, [1])[:, :, None] * (unit * -self.waves[:, :, None, None])
+        def along(axes: np.ndarray, c: tf.Tensor) -> tf.Tensor:
+            # ∇ cas(G·r) = G cas(-G·r). c is [B, waves, 1 or each of the axes, N].
+            result = tf.reverse(c, [1]) * (unit * -self.waves[:, axes, None])
             if self.twisted:
-                k = (1j * unit * tf.cast(twist, field))[:, None, :, None, None]
-                result += c[:, :, None] * k
-            return barrier(tf.reshape(result, [*c.shape[:2], -1, c.shape[3]]))
+                k = 1j * unit * tf.cast(tf.gather(twist, axes, axis=1), field)
+                result += c * k[:, None, :, None]
+            return barrier(result)
 
-        columns = [coefficients[:, :, None]]
-        while sum(c.shape[2] for c in columns) < len(orders):
-            columns.append(gradient(columns[-1]))
+        columns, (first, second) = [coefficients[:, :, None]], np.triu_indices(3)
+        if len(orders) > 1:
+            columns.append(along(np.arange(3), columns[0]))
+        if len(orders) > 4:
+            columns.append(along(second, tf.gather(columns[1], first, axis=2)))
         columns = tf.reshape(tf.concat(columns, axis=2), [batch, len(self.waves), -1])
         values = _combined(barrier(cas_turns(turns) * norm), columns)
         if self.twisted:
