@@ -24,9 +24,9 @@ import tensorflow as tf
 from hypothesis import settings
 
 from tfhydro.cli.main import main
-from tfhydro.numerics.cache.machine_code import ask_xla
+from tfhydro.devices.runtime import prepare_process
 
-ask_xla()
+prepare_process()
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 3
 )

@@ -215,6 +215,15 @@ def test_the_quick_emitters_are_chosen_unless_the_user_has_flags(monkeypatch, ow
     assert flags.endswith("disable_new_fusion_emitters") if own is None else flags == own
 
 
+@pytest.mark.parametrize("own", [{}, {"TF_CPU_ALLOCATOR_USE_BFC": "false"}])
+def test_memory_is_reused_unless_the_user_has_said_otherwise(monkeypatch, own):
+    monkeypatch.setattr(os, "environ", dict(own))
+    monkeypatch.setattr(runtime, "ask_xla", lambda: None)
+    runtime.prepare_gpus()
+    assert os.environ["TF_CPU_ALLOCATOR_USE_BFC"] == ("false" if own else "true")
+    assert int(os.environ["TF_CPU_BFC_MEM_LIMIT_IN_MB"]) > 2**16
+
+
 @pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC])
 def test_a_read_only_or_full_disk_still_serves(start, monkeypatch, caplog, code):
     def refuse(*_, **__):

@@ -16,7 +16,7 @@ def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = N
     `virtual_cpus` splits the CPU into that many devices and hides the GPUs. With `memory_growth`
     a GPU's memory is taken as it is needed, and not all at once.
     """
-    prepare_compiler()
+    prepare_process()
     try:
         if virtual_cpus is not None:
             if virtual_cpus < 1:
@@ -35,13 +35,16 @@ def configure(*, virtual_cpus: int | None = None, memory_growth: bool | None = N
         ) from error
 
 
-def prepare_compiler() -> None:
-    """XLA's cache, and its older CPU emitters, which compile sooner (docs/devices.md).
+def prepare_process() -> None:
+    """XLA's cache, its older CPU emitters, and an allocator that reuses memory (docs/devices.md).
 
-    XLA reads its flags when it first compiles. The user's own `XLA_FLAGS` replace ours.
+    TensorFlow reads these variables once, when it first needs them. The user's own replace ours.
     """
     emitters = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
     os.environ.setdefault("XLA_FLAGS", emitters)
+    # The C library would map a large cell's workspace afresh for each call of a kernel.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+    os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(2**30))  # It would stop at 64 GiB.
     ask_xla()
 
 
@@ -53,7 +56,7 @@ def full_precision() -> None:
 
 def prepare_gpus() -> None:
     """Full precision, and memory growth unless it was set."""
-    prepare_compiler()
+    prepare_process()
     full_precision()
     for gpu in tf.config.get_visible_devices("GPU"):
         if tf.config.experimental.get_memory_growth(gpu) is None:
