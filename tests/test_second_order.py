@@ -165,3 +165,19 @@ def test_a_stopped_correction_keeps_its_work_and_the_command_goes_on(cold, capsy
     )
     (record,) = map(json.loads, (folder / "second_order.jsonl").read_text().splitlines())
     assert (record["step"], record["changed"]) == (0, {})
+
+
+def test_a_state_with_a_path_that_never_moves_is_counted_as_failed(cold, monkeypatch):
+    def stuck(*arguments):
+        record = measure(*arguments)
+        traced = record.readings["paths"]
+        moved = traced.steps.moved.copy()
+        moved[3, 1], moved[5] = 0, np.arange(moved.shape[2]) == 0  # One move is enough.
+        record.readings["paths"] = traced._replace(steps=traced.steps._replace(moved=moved))
+        return record
+
+    measure = correction.Correction._round
+    monkeypatch.setattr(correction.Correction, "_round", stuck)
+    result = cold[1].evaluate(256, seed=2, second_order=True, states=16)
+    assert result.second_order.failed_states == 1
+    assert any("1 states of the correction" in text for text in result.warnings)
