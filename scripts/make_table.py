@@ -39,6 +39,8 @@ ISOCHORES = {
 """The temperatures at each rs, the most needed first."""
 LARGE = [(1.9, T) for T in (8000, 10000, 15000, 31250)] + [(1.65, 8000), (1.4, 31250), (1.0, 10000)]
 """These also have a cell of 54 atoms."""
+LARGEST = (1.9, 15000), (1.9, 10000)
+"""And these one of 128, which takes about four hours on 2 cores."""
 DEGENERATE = (1.0, 62500), (0.8, 125000), (1.2, 62500)
 HOT = (1.9, 125000), (1.65, 125000), (1.4, 125000), (1.65, 62500)
 """Both also have one of 32: the first for the shells of 14 atoms, and these to check the size."""
@@ -47,7 +49,9 @@ STATES = {
     (54, 1.9, 8000): 9216,
     (32, 1.9, 10000): 3072,
     (54, 1.9, 10000): 4608,
+    (128, 1.9, 10000): 1536,
     (54, 1.9, 15000): 4608,
+    (128, 1.9, 15000): 1536,
     (32, 1.9, 31250): 3072,
     (54, 1.9, 31250): 1536,
     (14, 1.9, 125000): 6144,
@@ -82,7 +86,7 @@ class Point(NamedTuple):
 
 POINTS = [Point(32 if T < 62500 else 14, rs, T) for rs, each in ISOCHORES.items() for T in each]
 POINTS += [Point(54, *at) for at in LARGE] + [Point(32, *at) for at in DEGENERATE + HOT]
-POINTS += [Point(14, 1.9, 31250)]
+POINTS += [Point(14, 1.9, 31250)] + [Point(128, *at) for at in LARGEST]
 
 
 def compute(point: Point, runs: Path) -> Row:
