@@ -3,6 +3,9 @@
 It resumes, and keeps each row and its weights in weights/eos/ as it ends. The preset starts from
 the nearest of those, so a row's command repeats it within its errors. A row is left out if one of
 its run's checks warns, and computed again if its command has changed.
+
+To move a long run to another machine, commit its folder in scripts/unfinished/, go on with
+`--runs scripts/unfinished`, and delete the folder once its row is kept.
 """
 
 import argparse
@@ -40,7 +43,7 @@ ISOCHORES = {
 LARGE = [(1.9, T) for T in (8000, 10000, 15000, 31250)] + [(1.65, 8000), (1.4, 31250), (1.0, 10000)]
 """These also have a cell of 54 atoms."""
 LARGEST = (1.9, 15000), (1.9, 10000)
-"""And these one of 128, which takes about four hours on 2 cores."""
+"""And these one of 128, which takes about eight hours of one core."""
 DEGENERATE = (1.0, 62500), (0.8, 125000), (1.2, 62500)
 HOT = (1.9, 125000), (1.65, 125000), (1.4, 125000), (1.65, 62500)
 """Both also have one of 32: the first for the shells of 14 atoms, and these to check the size."""
