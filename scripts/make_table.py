@@ -93,9 +93,12 @@ POINTS += [Point(14, 1.9, 31250)] + [Point(128, *at) for at in LARGEST]
 
 
 def compute(point: Point, runs: Path) -> Row:
-    words, start = [*point.command.split(), "--out", str(runs / point.name)], time.monotonic()
+    """A resumed run states no minutes, since its earlier jobs' are unknown."""
+    run = runs / point.name
+    words = [*point.command.split(), "--out", str(run)]
+    resumed, start = run.exists(), time.monotonic()
     output = subprocess.check_output([sys.executable, "-m", *words, "--json"])
-    minutes = f"{(time.monotonic() - start) / 60:.1f}"
+    minutes = "" if resumed else f"{(time.monotonic() - start) / 60:.1f}"
     result = Result.from_dict(json.loads(output))
     return Row.from_result(result, name=point.name, command=point.command, minutes=minutes)
 
