@@ -90,7 +90,7 @@ def test_the_unexplained_error_of_e_has_a_cold_and_a_hot_step(rs, T, size):
 
 
 @pytest.mark.parametrize(
-    ("rs", "T", "size"), [(0.8, 5e3, 0), (1, 12000, 0.00115), (1.9, 3e4, 0.0023)]
+    ("rs", "T", "size"), [(0.8, 5e3, 0), (1, 12000, 0.00125), (1.9, 3e4, 0.0025)]
 )
 def test_the_unexplained_error_of_pv_has_a_warm_step(rs, T, size):
     assert sizes(replace(ROW, rs=rs, T=T))["unexplained"][2] == pytest.approx(size, abs=2e-5)

@@ -39,7 +39,7 @@ _SHELLS_FADE = 1.3
 effect at rs = 1, and none from 1.4."""
 _COLD_GAP, _HOT_GAP = 0.007, 0.017
 """Ha/atom: by how much E exceeds that of Tenti et al. among molecules, and PIMC's when hot."""
-_WARM_GAP = 0.0023
+_WARM_GAP = 0.0025
 """Ha/atom: by how much PV falls short of Tenti et al.'s and Cozza et al.'s at 15000 K."""
 _USUAL_CELL, _LARGEST_CELL = 14, 256
 
