@@ -15,6 +15,7 @@ from tfhydro.orbitals.basis import default_cutoff
 CASES = {
     "10000 K": ("n14-rs1.86-T10000-learned", 192),
     "31250 K": ("n14-rs1.9-T31250-eos", 256),
+    "62500 K": ("n14-rs1.9-T62500-eos", 1536),
     "125000 K": ("n14-rs2.2-T125000-eos", 384),
 }
 """The model whose flow gives the snapshot, and the number of states."""
