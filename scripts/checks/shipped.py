@@ -126,10 +126,10 @@ def section(results: dict) -> str:
   appear to have ground-state electrons at 8000 K, which is worth 0.003 in E and 0.1 in compression.
 - From 8000 to 20000 K our P is 1 to 2 GPa below theirs, which raises our compression. At
   rs = 1.9 up to 15000 K, [54 atoms give](#cell-size) 1.3(6) more than 32, and the fit lies between
-  them. Our cell of 128 adds −0.1(9) more, and stays 1.1(7) below theirs at 10000 and 15000 K. We
-  know no cause for that rest, so our error covers the whole gap. At 8000 K, 32 and 54 atoms give
-  39.9(3) and 41.1(6), thermal PBE in the cell of 32 gives 39(1), Cozza et al. 40.8, and Tenti et
-  al. 41.9.
+  them. Going on to 128 adds −0.1(9), and leaves us 1.1(7) lower at 10000 and 15000 K, with their
+  own number of atoms. We know no cause for that, so our error covers the whole gap. At 8000 K, 32
+  and 54 atoms give 39.9(3) and 41.1(6), thermal PBE in the cell of 32 gives 39(1), Cozza et al.
+  40.8, and Tenti et al. 41.9.
 - **At 35000 K Tenti's rows are low**, and our error does not cover that. Take E at rs = 1.94, less
   that of the PBE table H-REOS.3 (Becker et al., ApJS 215, 21). From 20000 K it falls by 0.008 in
   their QMC and by 0.004 in their own PBE, but by 0.001 here. Too few bands would do that. On one of
